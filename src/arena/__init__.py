@@ -1,0 +1,1 @@
+"""Players, the referee, tournaments, ratings and measurements on a model."""

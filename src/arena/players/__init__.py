@@ -1,0 +1,1 @@
+"""Players: each gets a batch of games and returns a move for each."""

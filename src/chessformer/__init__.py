@@ -1,0 +1,1 @@
+"""Tokenizers, the network, training, checkpoints and decoding rules."""

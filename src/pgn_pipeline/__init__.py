@@ -1,0 +1,1 @@
+"""Chess rules, reading PGN, filtering, and the corpus. Nothing here imports torch."""

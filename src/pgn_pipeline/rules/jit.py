@@ -1,0 +1,39 @@
+"""The two decorators behind all compiled code."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Ints = NDArray[np.integer[Any]]
+Floats = NDArray[np.floating[Any]]
+Bytes = NDArray[np.uint8]
+
+# numba notices a change to a kernel's own file only. Kernels call into their own file and this
+# folder, so a cache named after this folder's source is never stale.
+_RULES_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_CACHE = Path(
+    numba.config.CACHE_DIR or platformdirs.user_cache_dir("chess-transcendence"),
+    "kernels-" + hashlib.sha256(_RULES_SOURCE).hexdigest()[:12],
+)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It is cached on disk, frees the GIL and may not allocate."""
+    users_cache, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, _nrt=False)(function))
+    finally:
+        numba.config.CACHE_DIR = users_cache
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call. Without reference counts, passing an array is free."""
+    return cast(Function, register_jitable(_nrt=False, no_cfunc_wrapper=True)(function))

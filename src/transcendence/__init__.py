@@ -1,0 +1,1 @@
+"""Recipes, studies, figures, the report and the `transcend` command."""
