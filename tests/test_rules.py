@@ -147,7 +147,9 @@ def test_whole_games_are_written_as_python_chess_writes_them(seed):
     assert [text.tobytes().decode() for text in movetext(games, spaced=True)] == [
         chess.Board().variation_san(board.move_stack) for board in boards
     ]
-    assert np.array_equal(Turns.after([" ".join(sans(board)) for board in boards]).history().values, games.values)
+    assert np.array_equal(
+        Turns.after([" ".join(sans(board)) for board in boards]).history().values, games.values
+    )
     for move, san in zip(games[0], sans(boards[0]), strict=True):
         assert " PNBRQK"[piece_of(move)] == ("K" if san[0] == "O" else san[0] if san[0].isupper() else "P")
         assert capture_of(move) == ("x" in san)

@@ -9,6 +9,9 @@ from pgn_pipeline.rules.legality import legal_origins
 from pgn_pipeline.rules.moves import PAWN
 from pgn_pipeline.rules.position import Position, in_check
 
+RESULTS = ("1-0", "0-1", "1/2-1/2", "*")
+WHITE_WON, BLACK_WON, DRAWN, UNFINISHED = range(4)
+
 
 class Ending(IntEnum):
     """Draws by repetition and by the fifty-move rule need no claim."""

@@ -16,12 +16,16 @@ Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Bytes = NDArray[np.uint8]
 
-# numba notices a change to a kernel's own file only. Kernels call into their own file and this
-# folder, so a cache named after this folder's source is never stale.
-_RULES_SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+# numba notices a change to a kernel's own file only. Kernels call into their own file and these
+# folders, so a cache named after the folders' source is never stale.
+_SHARED_SOURCE = b"".join(
+    path.read_bytes()
+    for folder in ("rules", "scanner")
+    for path in sorted((Path(__file__).parents[1] / folder).glob("*.py"))
+)
 _CACHE = Path(
     numba.config.CACHE_DIR or platformdirs.user_cache_dir("chess-transcendence"),
-    "kernels-" + hashlib.sha256(_RULES_SOURCE).hexdigest()[:12],
+    "kernels-" + hashlib.sha256(_SHARED_SOURCE).hexdigest()[:12],
 )
 
 

@@ -78,6 +78,15 @@ class Turns:
             games.push(going.slots, moves)
         return cls(games, np.arange(len(lines)))
 
+    @classmethod
+    def following(cls, openings: Games) -> Self:
+        """The turns that follow these games' last moves."""
+        moves, lengths = openings.padded(NO_MOVE), openings.lengths
+        games = LiveGames(len(openings), max(PLY_LIMIT, moves.shape[1] + 1))
+        for ply, column in enumerate(moves.T):
+            games.push(np.flatnonzero(lengths > ply), column[lengths > ply])
+        return cls(games, np.arange(len(openings)))
+
     def __len__(self) -> int:
         return len(self.slots)
 

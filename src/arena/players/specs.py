@@ -1,0 +1,78 @@
+"""Players from their short descriptions, such as `stockfish:level=1,ms=100`."""
+
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from arena.players.base import Noisy, Player, RandomMover
+from arena.players.engine import Engine, Stockfish
+from arena.players.experts import HabitExpert, MaterialExpert
+from pgn_pipeline.errors import SettingError
+
+# A name that ends in a colon takes the text after it as its first argument. Keyword-only
+# parameters are the player's options.
+PLAYERS: dict[str, Callable[..., Player]] = {
+    "random": RandomMover,
+    "expert:habit": HabitExpert,
+    "expert:material": MaterialExpert,
+    "stockfish": Stockfish,
+    "uci:": Engine,
+}
+
+_LAST_OPTION = re.compile(r"(.*)[,:]\s*(\w+)\s*=([^,/\\]*)")
+
+
+def parse_player(spec: str, *, stockfish: Path | None = None, **options: object) -> Player:
+    """The player that `spec` describes. `options` add to those in it; any player takes `noise`."""
+    head = spec.strip()
+    while match := _LAST_OPTION.fullmatch(head):
+        head, key, value = (part.strip() for part in match.groups())
+        if key in options:
+            raise SettingError(f"{key} is set twice for the player {spec}. Set it once.")
+        options[key] = value
+    maker, arguments = _look_up(head)
+    values = _convert(spec, options, _option_types(maker) | {"noise": float})
+    noise = values.pop("noise", 0)
+    player = maker(*([stockfish] if maker is Stockfish else arguments), **values)
+    return Noisy(player, noise) if noise else player
+
+
+def _option_types(maker: Callable[..., Player]) -> dict[str, Any]:
+    parameters = inspect.signature(maker, eval_str=True).parameters.values()
+    return {
+        parameter.name: Any if parameter.annotation is parameter.empty else parameter.annotation
+        for parameter in parameters
+        if parameter.kind is parameter.KEYWORD_ONLY
+    }
+
+
+def _convert(spec: str, options: dict[str, object], types: dict[str, Any]) -> dict[str, Any]:
+    values = {}
+    for key, value in options.items():
+        if key not in types:
+            raise SettingError(f"The player {spec} has no option {key}. Its options are: {', '.join(types)}.")
+        try:
+            values[key] = TypeAdapter(types[key], config={"allow_inf_nan": False}).validate_python(value)
+        except ValidationError as error:
+            raise SettingError(f"{key}={value} in the player {spec}: {error.errors()[0]['msg']}.") from None
+    return values
+
+
+def _look_up(head: str) -> tuple[Callable[..., Player], list[object]]:
+    kind, colon, argument = head.partition(":")
+    if colon and kind + colon in PLAYERS:
+        return PLAYERS[kind + colon], [argument]
+    if head in PLAYERS:
+        return PLAYERS[head], []
+    if head and Path(head).exists():
+        from arena.players.model import load_model_player  # torch takes seconds to import
+
+        return load_model_player, [Path(head)]
+    raise SettingError(
+        f"{head!r} is neither a training folder, a checkpoint nor a kind of player. "
+        f"The kinds are: {', '.join(PLAYERS)}."
+    )

@@ -1,0 +1,70 @@
+"""The referee, which advances many games at once."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from arena.players.base import Player
+from pgn_pipeline.records import Table, game_table
+from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
+from pgn_pipeline.rules.jit import Ints
+from pgn_pipeline.rules.live import PLY_LIMIT, LiveGames, Turns
+from pgn_pipeline.rules.moves import IDENTITY
+from pgn_pipeline.rules.sequences import Ragged
+from pgn_pipeline.workers import stop_if_abandoned
+
+TERMINATIONS = {ending: ending.name.lower().replace("_", " ") for ending in Ending}
+
+
+class Pairings(NamedTuple):
+    """A row a game. `white` and `black` index a list of players."""
+
+    white: Ints
+    black: Ints
+    seeds: Ints
+
+
+def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Table:
+    """Play every pairing to its end, and return the games in the pairings' order."""
+    total = len(pairings.seeds)
+    slots = min(total, *(player.games_at_once for player in players))
+    live, sides = LiveGames(slots), np.stack([pairings.white, pairings.black], axis=1)
+    moves = np.zeros((total, PLY_LIMIT), np.uint16)
+    plies, endings = np.zeros(total, np.int64), np.zeros(total, np.int64)
+
+    busy, game_in, begun = np.arange(slots), np.arange(slots), slots
+    live.restart(busy, pairings.seeds[:slots])
+    with ExitStack() as stack:
+        seats = [stack.enter_context(player.seated(slots)) for player in players]
+        while len(busy):
+            stop_if_abandoned()
+            # Taking the players in turn lets each move in all its games at once, whatever its colour.
+            for index, seat in enumerate(seats):
+                to_move = sides[game_in[busy], live.plies[busy] % 2] == index
+                if len(turn := busy[to_move & (live.endings[busy] == Ending.NONE)]):
+                    live.push(turn, seat.choose(Turns(live, turn)))
+
+            ended = busy[live.endings[busy] != Ending.NONE]
+            games = game_in[ended]
+            moves[games] = live.moves[ended] & IDENTITY
+            plies[games], endings[games] = live.plies[ended], live.endings[ended]
+
+            refilled = ended[: total - begun]
+            game_in[refilled] = np.arange(begun, begun + len(refilled))
+            begun += len(refilled)
+            live.restart(refilled, pairings.seeds[game_in[refilled]])
+            busy = busy[live.endings[busy] == Ending.NONE]
+
+    decisive = (endings == Ending.CHECKMATE) | (endings == Ending.FORFEIT)
+    results = np.where(decisive, np.where(plies % 2, WHITE_WON, BLACK_WON), DRAWN)
+    names = np.array([player.name for player in players], object)
+    return game_table(
+        Ragged.from_padded(moves, plies),
+        source=source,
+        white=names[pairings.white],
+        black=names[pairings.black],
+        result=np.array(RESULTS, object)[results],
+        termination=np.array(list(TERMINATIONS.values()), object)[endings],
+    )

@@ -1,0 +1,180 @@
+"""Matches played in parallel and saved as they go, so that a tournament resumes where it stopped."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from arena.players.base import Player
+from arena.referee import TERMINATIONS, Pairings, play_games
+from pgn_pipeline.errors import InputError, SettingError
+from pgn_pipeline.export import Format, render
+from pgn_pipeline.folders import claim, digest, replacing
+from pgn_pipeline.progress import Progress, silent
+from pgn_pipeline.records import Table, moves_of
+from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
+from pgn_pipeline.workers import cores, local_executor
+
+GAMES_FILE = "games.pgn"
+
+
+class Match(NamedTuple):
+    """`player` has White in the first game, and colours alternate."""
+
+    player: Player
+    opponent: Player
+    games: int
+
+
+@dataclass
+class MatchResult:
+    """From the side of the match's first player."""
+
+    player: str
+    opponent: str
+    scores: list[float] = field(default_factory=list, repr=False)  # 1, 0.5 or 0, in the order played
+    forfeits: int = 0
+    moves: int = 0
+    seconds: float = 0
+    endings: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def wins(self) -> int:
+        return self.scores.count(1)
+
+    @property
+    def draws(self) -> int:
+        return self.scores.count(0.5)
+
+    @property
+    def losses(self) -> int:
+        return self.scores.count(0)
+
+    def add(self, games: Table) -> None:
+        results, endings = (games[name].to_numpy() for name in ("result", "termination"))
+        has_white = np.arange(len(self.scores), len(self.scores) + len(games)) % 2 == 0
+        won = results == np.where(has_white, RESULTS[WHITE_WON], RESULTS[BLACK_WON])
+        scores = won + 0.5 * (results == RESULTS[DRAWN])
+        self.scores += scores.tolist()
+        self.forfeits += int(np.sum((endings == TERMINATIONS[Ending.FORFEIT]) & (scores == 0)))
+        self.moves += int(np.sum((moves_of(games).lengths + has_white) // 2))
+        self.seconds += float(games.schema.metadata[b"seconds"])
+        self.endings.update(endings)
+
+
+class _Task(NamedTuple):
+    match: Match
+    games: range
+    seed: int
+    path: Path
+
+
+class Tournament:
+    """A folder of matches. Get one from `open_tournament`."""
+
+    def __init__(self, folder: Path, seed: int, progress: Progress) -> None:
+        self.folder, self.seed, self.progress = folder, seed, progress
+        self.reported: list[Path] = []
+
+    def play(self, matches: Sequence[Match], stage: str, *, report: bool = True) -> list[MatchResult]:
+        """Play what is not yet saved. The stage's name goes into the seeds, so each stage has fresh games."""
+        schedule = [self._tasks(match, stage) for match in matches]
+        tasks = {task.path: task for tasks in schedule for task in tasks}
+        if len(tasks) < sum(map(len, schedule)):
+            raise SettingError("The same match is listed twice. Name each opponent and temperature once.")
+        self._run(list(tasks.values()), stage)
+        if report:
+            self.reported += tasks
+        results = [MatchResult(match.player.name, match.opponent.name) for match in matches]
+        for result, parts in zip(results, schedule, strict=True):
+            for part in parts:
+                result.add(_read_part(part.path))
+        return results
+
+    def _tasks(self, match: Match, stage: str) -> list[_Task]:
+        if match.games < 1:
+            raise SettingError(f"A match needs at least one game, not {match.games}.")
+        seed = digest(self.seed, stage, match.player.fingerprint, match.opponent.fingerprint)
+        size = min(match.player.games_per_task, match.opponent.games_per_task)
+        batches = [range(match.games)[first : first + size] for first in range(0, match.games, size)]
+        parts = self.folder / "parts"
+        return [
+            _Task(match, games, seed, parts / f"{seed:016x}-{games.start}-{games.stop}.parquet")
+            for games in batches
+        ]
+
+    def _run(self, tasks: list[_Task], label: str) -> None:
+        waiting = [task for task in tasks if not task.path.exists()]
+        if not waiting:
+            return
+        (self.folder / "parts").mkdir(exist_ok=True)
+        total = sum(len(task.games) for task in tasks)
+        done = total - sum(len(task.games) for task in waiting)
+        self.progress(label, done, total)
+        with _sharing_cores(len(waiting)), local_executor() as executor:
+            running = {executor.submit(_play, task): task for task in waiting}
+            clock = time.perf_counter()
+            for future in as_completed(running):
+                task, games, now = running.pop(future), future.result(), time.perf_counter()
+                # Each part takes the time since the one before, so that together they make wall time.
+                with replacing(task.path) as draft:
+                    timed = games.replace_schema_metadata({"seconds": str(now - clock)})
+                    pq.write_table(timed, draft, compression="zstd", write_page_checksum=True)
+                clock, done = now, done + len(games)
+                self.progress(label, done, total)
+
+    def write_pgn(self) -> None:
+        with replacing(self.folder / GAMES_FILE) as draft, draft.open("w", encoding="utf-8") as file:
+            for part in self.reported:
+                file.writelines(render(_read_part(part), Format.PGN))
+
+
+@contextmanager
+def open_tournament(
+    folder: Path, settings: Mapping[str, object], seed: int, progress: Progress = silent
+) -> Iterator[Tournament]:
+    """Hold the folder while matches are played, and then write their games to `games.pgn`."""
+    with claim(folder, "tournament", {**settings, "seed": seed}):
+        tournament = Tournament(folder, seed, progress)
+        yield tournament
+        tournament.write_pgn()
+
+
+def _play(task: _Task) -> Table:
+    numbers = np.array(task.games)
+    seeds = np.array([digest(task.seed, number) for number in task.games])
+    pairings = Pairings(numbers % 2, 1 - numbers % 2, seeds)
+    return play_games([task.match.player, task.match.opponent], pairings, source="arena")
+
+
+def _read_part(path: Path) -> Table:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            return file.read()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged ({error}). Delete it to play its games again.") from error
+
+
+@contextmanager
+def _sharing_cores(tasks: int) -> Iterator[None]:
+    """Keep torch, if any player has loaded it, from giving every task all the cores."""
+    if "torch" not in sys.modules:
+        yield
+        return
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, min(before, cores() // tasks)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,0 +1,69 @@
+"""Checkpoints: safetensors files whose metadata says how to rebuild the network. Loading runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from chessformer.decoder import Decoder
+from chessformer.presets import Architecture
+from pgn_pipeline.errors import InputError
+from pgn_pipeline.folders import SETTINGS, Json, replacing, require_version
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
+SUMMARY_FILE = "training.json"
+_METADATA_KEY = "chess-transcendence"  # one key, because several are written in random order
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Json) -> None:
+    metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **facts})}
+    with replacing(path) as draft:
+        save_file(
+            {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, draft, metadata
+        )
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], Json]:
+    try:
+        with safe_open(path, "pt") as file:
+            facts = json.loads((file.metadata() or {}).get(_METADATA_KEY, "{}"))
+            require_version(path, facts, FORMAT_VERSION)
+            return {name: file.get_tensor(name) for name in file.keys()}, facts  # noqa: SIM118
+    except (SafetensorError, ValueError) as error:
+        raise InputError(f"{path} is not a checkpoint, or is damaged ({error}).") from error
+
+
+def save_checkpoint(path: Path, decoder: Decoder, card: Json) -> None:
+    """`card` says how the model was made."""
+    write_tensors(
+        path, decoder.state_dict(), {"architecture": decoder.architecture.model_dump(), "card": card}
+    )
+
+
+def checkpoint_file(path: Path) -> Path:
+    """The file that a checkpoint or a training folder stands for."""
+    if path.is_file():
+        return path
+    if (path / SUMMARY_FILE).is_file():
+        return path / MODEL_FILE
+    if (path / SETTINGS).is_file() and any(path.glob("*.safetensors")):
+        raise InputError(f"Training in {path} has not finished. Repeat the command that began it.")
+    problem = "holds no trained model" if path.exists() else "does not exist"
+    raise InputError(f"{path} {problem}. Give a checkpoint, or a folder that `transcend train` wrote.")
+
+
+def load_checkpoint(path: Path) -> tuple[Decoder, Json]:
+    tensors, facts = read_tensors(path)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            decoder = Decoder(Architecture.model_validate(facts["architecture"]))
+        decoder.load_state_dict(tensors)
+        return decoder, facts["card"]
+    except (KeyError, ValidationError, RuntimeError) as error:
+        raise InputError(f"{path} does not hold a whole model ({error!s:.200}).") from error

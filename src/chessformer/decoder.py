@@ -1,0 +1,37 @@
+"""The one network: a tokenizer's embedding and head around a stack of blocks."""
+
+from torch import Tensor, nn
+
+from chessformer.blocks import MLP, Attention, Recurrence, Span, make_norm
+from chessformer.presets import Architecture, BlockKind
+from chessformer.tokenizers.base import Tokenizer
+from chessformer.tokenizers.chars import CharTokenizer
+from chessformer.tokenizers.moves import MoveTokenizer
+
+TOKENIZERS: dict[str, type[CharTokenizer | MoveTokenizer]] = {"chars": CharTokenizer, "moves": MoveTokenizer}
+
+
+class Decoder(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.tokenizer: Tokenizer = TOKENIZERS[architecture.tokens](architecture)
+        self.blocks = nn.ModuleList(self._block(kind) for kind in architecture.blocks)
+        self.norm = make_norm(architecture)
+
+    def _block(self, kind: BlockKind) -> nn.Module:
+        if kind == "recurrence":
+            return Recurrence(self.architecture, *self.tokenizer.recurrence_inputs(self.architecture.state))
+        return Attention(self.architecture) if kind == "attention" else MLP(self.architecture)
+
+    def forward(self, span: Span) -> Tensor:
+        """The last layer's hidden states, [rows, time, width]."""
+        x = self.tokenizer.embed(span)
+        for block in self.blocks:
+            x = x + block(x, span)
+        hidden: Tensor = self.norm(x)
+        return hidden
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())

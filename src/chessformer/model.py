@@ -1,0 +1,77 @@
+"""A trained model, ready to be asked about games."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from chessformer.checkpoints import checkpoint_file, load_checkpoint
+from chessformer.decoder import Decoder
+from chessformer.decoding import Sampling, tempered
+from chessformer.devices import choose_device
+from chessformer.presets import Decoding, TemperaturePer
+from chessformer.scoring.base import Scorer
+from chessformer.scoring.chars import CharScorer
+from chessformer.scoring.moves import MoveScorer
+from pgn_pipeline.errors import InputError
+from pgn_pipeline.folders import Json, fingerprint
+from pgn_pipeline.rules.jit import Floats
+from pgn_pipeline.rules.live import PLY_LIMIT, Turns
+from pgn_pipeline.rules.sequences import Games
+
+_CACHE_BYTES = 2**30  # for each scorer
+_MOST_SLOTS = 512
+
+
+@dataclass(frozen=True)
+class Model:
+    decoder: Decoder
+    card: Json  # how it was trained
+    fingerprint: str
+
+    @classmethod
+    def load(cls, path: Path | str, device: str | None = None) -> Self:
+        """From a checkpoint, or from the folder that `train` wrote."""
+        file = checkpoint_file(Path(path))
+        decoder, card = load_checkpoint(file)
+        return cls(decoder.requires_grad_(False).to(choose_device(device)), card, fingerprint(file)[:16])
+
+    @property
+    def games_at_once(self) -> int:
+        """As many as keep the attention cache within its budget."""
+        shape = self.decoder.architecture
+        per_game = shape.blocks.count("attention") * 2 * shape.width * (shape.context or PLY_LIMIT) * 4
+        return max(1, min(_MOST_SLOTS, _CACHE_BYTES // max(1, per_game)))
+
+    def scorer(self, slots: int) -> Scorer:
+        return (CharScorer if self.decoder.architecture.tokens == "chars" else MoveScorer)(
+            self.decoder, slots
+        )
+
+    def sampling(
+        self, temperature: float, decoding: Decoding = "legal", per: TemperaturePer | None = None
+    ) -> Sampling:
+        """The sampling rule for this model. Temperature applies to each token unless `per` says otherwise."""
+        return Sampling(temperature, decoding, self.decoder.architecture.temperature_per(decoding, per))
+
+    def move_probabilities(self, moves: str = "", temperature: float = 1) -> dict[str, float]:
+        """The chance of each legal move after `moves`, such as `e4 e5 Nf3`, most likely first."""
+        turns = Turns.after([moves])
+        if not turns.games.legal_counts[0]:
+            raise InputError("The game is over after these moves, so there is no next one.")
+        chances = tempered(self.scorer(1).move_log_probs(turns), Sampling(temperature).temperature)[
+            0
+        ].tolist()
+        names = [text.tobytes().rstrip(b"\0").decode() for text in turns.legal_san()[0]]
+        return dict(sorted(zip(names, chances, strict=True), key=lambda pair: -pair[1]))
+
+    def hidden_states(self, games: Games | Sequence[str]) -> Floats:
+        """The last layer's state after each of these games, a row each."""
+        games = games if not isinstance(games, Sequence) else Turns.after(games).history()
+        scorer, rows = self.scorer(min(len(games), self.games_at_once)), np.arange(len(games))
+        batches = np.split(rows, rows[:: self.games_at_once][1:])
+        return np.concatenate(
+            [scorer.hidden(Turns.following(games.take(batch))).cpu().numpy() for batch in batches]
+        )

@@ -1,0 +1,144 @@
+"""The sizes and training recipes that come with the package."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
+
+from pgn_pipeline.errors import SettingError
+
+BlockKind = Literal["attention", "recurrence", "mlp"]
+Decoding = Literal["legal", "free"]
+TemperaturePer = Literal["char", "move"]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Settings(BaseModel):
+    """Immutable and checked. An unknown key is an error, since it is usually a typo."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def changed(self, **changes: Any) -> Self:
+        return self.model_validate(self.model_dump() | changes)
+
+
+class Architecture(Settings):
+    tokens: Literal["chars", "moves"]
+    style: Literal["gpt2", "lean"]  # layer norm and GELU; or RMS norm, squared ReLU and outputs from zero
+    blocks: tuple[BlockKind, ...]
+    width: PositiveInt
+    hidden: PositiveInt  # of each MLP
+    state: NonNegativeInt = 0  # of each recurrence
+    heads: PositiveInt = 1
+    context: Annotated[int, Field(ge=64)] | None = None  # learned positions; None is no limit
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        if (self.tokens == "chars") != (self.context is not None):
+            raise ValueError("chars need a context, and moves take none")
+        if "recurrence" in self.blocks and (self.tokens != "moves" or not self.state):
+            raise ValueError("a recurrence needs moves as tokens, and a state")
+        return self
+
+    def temperature_per(self, decoding: Decoding, asked: TemperaturePer | None) -> TemperaturePer:
+        """What the temperature applies to: each token, unless something else that can be done is asked."""
+        if self.tokens == "moves" and asked == "char":
+            raise SettingError("This model's tokens are whole moves, so its temperature cannot be per char.")
+        if self.tokens == "chars" and asked == "move" and decoding == "free":
+            raise SettingError(
+                "A character model's temperature can be per move only with legal decoding, "
+                "because the illegal moves that it might write cannot be listed."
+            )
+        return asked or ("char" if self.tokens == "chars" else "move")
+
+
+class Optimisation(Settings):
+    steps: PositiveInt  # when no budget is given
+    batch_tokens: PositiveInt  # in one optimiser step
+    pass_tokens: PositiveInt = 8192  # in one forward pass; a larger batch is accumulated
+    warmup_steps: NonNegativeInt
+    decay_share: Share  # of the budget, over which the rate falls in a line to zero
+    rate: NonNegativeFloat  # AdamW's, wherever no rate below is set
+    gate_rate: NonNegativeFloat | None = None
+    table_rate: NonNegativeFloat | None = None
+    muon_rate: NonNegativeFloat | None = None  # gives the blocks' matrices to Muon
+    betas: tuple[Share, Share]
+    weight_decay: NonNegativeFloat = 0
+    clip: NonNegativeFloat | None = None
+    validation_games: PositiveInt = 1000
+
+
+class Preset(Settings):
+    name: str
+    architecture: Architecture
+    optimisation: Optimisation
+
+
+def _transformer(layers: int, width: int, heads: int) -> Architecture:
+    blocks: tuple[BlockKind, ...] = ("attention", "mlp")
+    return Architecture(
+        tokens="chars", style="gpt2", blocks=blocks * layers, width=width, hidden=4 * width, heads=heads,
+        context=1023,
+    )  # fmt: skip
+
+
+def _recurrence(state: int, width: int, mlps: int, hidden: int) -> Architecture:
+    mlp: tuple[BlockKind, ...] = ("mlp",)
+    return Architecture(
+        tokens="moves",
+        style="lean",
+        blocks=("recurrence", *mlp * mlps),
+        width=width,
+        hidden=hidden,
+        state=state,
+    )
+
+
+_PAPERS = Optimisation(
+    steps=100_000, batch_tokens=2 * 1023, pass_tokens=5 * 1023, warmup_steps=2000, decay_share=0, rate=3e-4,
+    betas=(0.9, 0.95), weight_decay=0.1, clip=1, validation_games=64,
+)  # fmt: skip
+_OURS = Optimisation(
+    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.004, gate_rate=0.2, table_rate=0.06,
+    muon_rate=0.04, betas=(0.9, 0.99),
+)  # fmt: skip
+
+PRESETS = {
+    name: Preset(name=name, architecture=architecture, optimisation=optimisation)
+    for name, architecture, optimisation in [
+        ("paper-50m", _transformer(16, 512, 8), _PAPERS),
+        (
+            "paper-tiny",
+            _transformer(3, 96, 4),
+            _PAPERS.changed(
+                steps=10_000, warmup_steps=100, decay_share=0.6, rate=3e-3, validation_games=1000
+            ),
+        ),
+        ("tiny", _recurrence(384, 128, 1, 256), _OURS),
+        (
+            "small",
+            _recurrence(640, 256, 2, 256),
+            _OURS.changed(steps=80_000, rate=0.002, muon_rate=0.02, weight_decay=0.03),
+        ),
+        (
+            "fast-50m",
+            _recurrence(2048, 768, 7, 3072),
+            _OURS.changed(steps=100_000, rate=0.001, muon_rate=0.01, weight_decay=0.03, validation_games=256),
+        ),
+    ]
+}
+
+
+def preset_named(name: str) -> Preset:
+    if name not in PRESETS:
+        raise SettingError(f"There is no preset {name!r}. The presets are: {', '.join(PRESETS)}.")
+    return PRESETS[name]

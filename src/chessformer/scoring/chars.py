@@ -1,0 +1,90 @@
+"""Scoring with one token a character."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from chessformer.decoder import Decoder
+from chessformer.scoring.base import MOST_PICKS, Pick, Scorer
+from chessformer.tokenizers.base import PADDING, Tokens
+from chessformer.tokenizers.chars import ALPHABET, IDS, CharTokenizer
+from pgn_pipeline.rules.jit import Ints
+from pgn_pipeline.rules.live import Turns
+from pgn_pipeline.rules.sequences import Ragged, movetext
+
+_ENDS_WORD = np.isin(ALPHABET, list(b" ;"))
+_MAY_FOLLOW_MOVE = np.isin(ALPHABET, list(b" ;+#"))
+
+
+class CharScorer(Scorer):
+    def __init__(self, decoder: Decoder, slots: int) -> None:
+        super().__init__(decoder, slots)
+        assert isinstance(decoder.tokenizer, CharTokenizer) and decoder.architecture.context
+        self.logits, self.room = decoder.tokenizer.logits, decoder.architecture.context - MOST_PICKS
+
+    def prompts(self, turns: Turns) -> Tokens:
+        prompts = []
+        for text, ply in zip(movetext(turns.history()), turns.plies, strict=True):
+            prompt = (
+                b";" + text.tobytes() + b" " * int(ply > 0) + (b"" if ply % 2 else b"%d." % (ply // 2 + 1))
+            )
+            # Past the context, the oldest text goes a quarter at a time, so the cache is seldom rebuilt.
+            stride = self.room // 4
+            dropped = math.ceil(max(0, len(prompt) - self.room) / stride) * stride
+            prompts.append(IDS[np.frombuffer(prompt[dropped:], np.uint8)])
+        return Ragged.from_rows(prompts)
+
+    def move_log_probs(self, turns: Turns) -> Tensor:
+        first, tensor = self.hidden(turns), self.prefixes.tensor
+        spelling = IDS[turns.legal_san()]
+        lengths = (spelling != PADDING).sum(2)
+        spelled = np.maximum(spelling[..., : lengths.max()], 0)
+        later = self.prefixes.fork(turns.slots, spelled)
+        hidden = torch.cat([first[:, None, None].expand_as(later[:, :, :1]), later], dim=2)
+        log_probs = self.logits(hidden).log_softmax(3)  # [rows, moves, characters written, next one]
+
+        letters = log_probs[:, :, :-1].gather(3, tensor(spelled)[..., None])[..., 0]
+        within = tensor(np.arange(spelled.shape[2]) < lengths[..., None])
+        stops = log_probs[..., tensor(_MAY_FOLLOW_MOVE)].logsumexp(3).gather(2, tensor(lengths)[..., None])
+        return ((letters * within).sum(2) + stops[..., 0]).masked_fill(tensor(lengths == 0), -math.inf)
+
+    def write_move(self, turns: Turns, pick: Pick, *, legal: bool) -> Ints:
+        return self._write_legal(turns, pick) if legal else self._write_free(turns, pick)
+
+    def _append(self, turns: Turns, characters: Ints) -> Tensor:
+        return self.prefixes.extend(turns.slots, characters[:, None], np.ones(len(turns), np.int64))
+
+    def _write_free(self, turns: Turns, pick: Pick) -> Ints:
+        text, lengths = np.zeros((len(turns), MOST_PICKS), np.uint8), np.zeros(len(turns), np.int64)
+        rows, hidden = np.arange(len(turns)), self.hidden(turns)
+        for step in range(MOST_PICKS):
+            characters = pick(self.logits(hidden), turns[rows], step)
+            going = ~_ENDS_WORD[characters]
+            rows, characters = rows[going], characters[going]
+            if not len(rows):
+                break
+            text[rows, step], lengths[rows] = ALPHABET[characters], step + 1
+            hidden = self._append(turns[rows], characters)
+        return turns.read(Ragged.from_padded(text, lengths))
+
+    def _write_legal(self, turns: Turns, pick: Pick) -> Ints:
+        """Allow only characters that continue a legal move, until one move is left."""
+        spelling, tensor = IDS[turns.legal_san()], self.prefixes.tensor
+        possible = spelling[:, :, 0] != PADDING
+        rows, hidden = np.arange(len(turns)), self.hidden(turns)
+        for step in range(spelling.shape[2]):
+            letters = spelling[rows, :, step, None]
+            fits = np.where(letters == PADDING, _MAY_FOLLOW_MOVE, letters == np.arange(len(ALPHABET)))
+            fits &= possible[rows, :, None]  # [rows, moves, characters]
+            characters = pick(
+                self.logits(hidden).masked_fill(tensor(~fits.any(1)), -math.inf), turns[rows], step
+            )
+            possible[rows] = fits[np.arange(len(rows)), :, characters]
+            going = possible[rows].sum(1) > 1
+            rows, characters = rows[going], characters[going]
+            if not len(rows):
+                break
+            hidden = self._append(turns[rows], characters)
+        return turns.legal_moves()[np.arange(len(turns)), possible.argmax(1)]

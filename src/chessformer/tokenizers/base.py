@@ -1,0 +1,37 @@
+"""What the decoder needs of a tokenizer."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from torch import Tensor, nn
+
+from chessformer.blocks import Span
+from pgn_pipeline.rules.sequences import Games, Ragged
+
+Tokens = Ragged[np.int32]
+PADDING = -1
+
+
+class Tokenizer(nn.Module, ABC):
+    @staticmethod
+    @abstractmethod
+    def encode(games: Games) -> Tokens:
+        """Each game between two separators. The last makes the probabilities of all games sum to one."""
+
+    @abstractmethod
+    def embed(self, span: Span) -> Tensor:
+        """[rows, time, width]."""
+
+    @abstractmethod
+    def nats(self, hidden: Tensor, positions: Tensor, targets: Tensor) -> Tensor:
+        """The summed negative log-probability of the targets that are not PADDING."""
+
+    def recurrence_inputs(self, state: int) -> tuple[nn.Module, nn.Module]:
+        """New embeddings for a recurrence's gate and value."""
+        raise NotImplementedError
+
+
+def framed(rows: Tokens, separator: int, *, closed: bool) -> Tokens:
+    """The rows with a separator before each, and after each too if `closed`."""
+    places = np.concatenate([rows.offsets[:-1], rows.offsets[1:]]) if closed else rows.offsets[:-1]
+    return Ragged.from_lengths(np.insert(rows.values, places, separator), rows.lengths + 1 + closed)

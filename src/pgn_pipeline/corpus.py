@@ -1,0 +1,159 @@
+"""The corpus: a folder of Parquet shards with a manifest, and views of it by cap and split."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from pgn_pipeline.errors import InputError
+from pgn_pipeline.folders import SETTINGS, Json, digest, fingerprint, read_json, replacing, write_json
+from pgn_pipeline.records import SCHEMA, Table, moves_of
+from pgn_pipeline.rules.hashing import mix
+from pgn_pipeline.rules.jit import Ints, kernel
+from pgn_pipeline.rules.sequences import Games, replay
+
+FORMAT_VERSION = 1
+MANIFEST = "_manifest.json"
+_GAMES_PER_GROUP = 16_384
+_FOLDS = 50
+
+
+class Split(Enum):
+    """A hash of a game's moves puts it in one of 50 folds, so a game and its copies stay together."""
+
+    TEST = range(0, 1)
+    VALIDATION = range(1, 2)
+    TRAINING = range(2, _FOLDS)
+
+
+class Group(NamedTuple):
+    """A Parquet row group: the unit of reading."""
+
+    shard: Path
+    number: int
+
+
+class Size(NamedTuple):
+    games: int
+    plies: int
+
+
+def shard_path(folder: Path, number: int) -> Path:
+    return folder / f"part-{number:05}.parquet"
+
+
+def write_shard(path: Path, games: Table) -> None:
+    with replacing(path) as draft:
+        pq.write_table(
+            games,
+            draft,
+            row_group_size=_GAMES_PER_GROUP,
+            compression="zstd",
+            use_dictionary=["source", "date", "result", "termination", "time_control"],
+            write_statistics=["white_elo", "black_elo"],
+            write_page_checksum=True,
+        )
+
+
+def shard_entry(path: Path) -> Json:
+    """What the manifest says of a shard."""
+    return {"file": path.name, "games": pq.read_metadata(path).num_rows, "sha256": fingerprint(path)}
+
+
+def write_manifest(folder: Path, shards: list[Json], **facts: object) -> None:
+    """The last step: a folder without a manifest is not a corpus."""
+    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **facts, "shards": shards})
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A finished corpus, or the part of it under a cap or in a split."""
+
+    folder: Path
+    manifest: Json
+    cap: int | None = None
+    split: Split | None = None
+
+    @classmethod
+    def open(cls, folder: Path | str) -> Self:
+        folder = Path(folder)
+        if (folder / MANIFEST).is_file():
+            return cls(folder, read_json(folder / MANIFEST, FORMAT_VERSION))
+        if (folder / SETTINGS).is_file() and read_json(folder / SETTINGS).get("kind") == "corpus":
+            raise InputError(f"{folder} is an unfinished corpus. Repeat the command that began it.")
+        problem = "is not a corpus" if folder.exists() else "does not exist"
+        raise InputError(
+            f"{folder} {problem}. Make a corpus with `transcend filter` or `transcend simulate`."
+        )
+
+    def capped(self, cap: int | None) -> Self:
+        """The games in which both players are rated, at or below the cap."""
+        return replace(self, cap=cap)
+
+    def only(self, split: Split) -> Self:
+        return replace(self, split=split)
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{digest([shard['sha256'] for shard in self.manifest['shards']]):016x}"
+
+    def groups(self) -> list[Group]:
+        return [
+            Group(self.folder / shard["file"], number)
+            for shard in self.manifest["shards"]
+            for number in range(-(-shard["games"] // _GAMES_PER_GROUP))
+        ]
+
+    def read(self, group: Group, columns: list[str] = SCHEMA.names) -> Table:
+        try:
+            with pq.ParquetFile(group.shard, page_checksum_verification=True) as file:
+                table = file.read_row_group(
+                    group.number, sorted({*columns, "moves", "white_elo", "black_elo"})
+                )
+        except (OSError, pa.ArrowException) as error:
+            raise InputError(f"{group.shard} cannot be read ({error}). Make the corpus again.") from error
+        if self.cap is not None:
+            higher = pc.max_element_wise(table["white_elo"], table["black_elo"], skip_nulls=False)
+            table = table.filter(pc.less_equal(higher, self.cap))
+        if self.split is not None:
+            moves, folds = moves_of(table), np.empty(len(table), np.int64)
+            _assign_folds(moves.values, moves.offsets, folds)
+            table = table.filter(np.isin(folds, self.split.value))
+        return table.select(columns)
+
+    def tables(self, columns: list[str] = SCHEMA.names) -> Iterator[Table]:
+        """The games in input order, a few thousand at a time."""
+        return (self.read(group, columns) for group in self.groups())
+
+    def size(self) -> Size:
+        counts = [(len(table), len(moves_of(table).values)) for table in self.tables(["moves"])]
+        return Size(sum(games for games, _ in counts), sum(plies for _, plies in counts))
+
+    def sample(self, most: int) -> Games:
+        """Up to `most` games, always the same ones, from groups all over the corpus."""
+        groups, dice, tables = (
+            self.groups(),
+            np.random.default_rng(0),
+            [SCHEMA.empty_table().select(["moves"])],
+        )
+        for index in dice.permutation(len(groups)):
+            tables.append(self.read(groups[index], ["moves"]))
+            if sum(map(len, tables)) >= 4 * most:
+                break
+        games = moves_of(pa.concat_tables(tables))
+        return replay(games.take(dice.permutation(len(games))[:most]))
+
+
+@kernel
+def _assign_folds(moves: Ints, offsets: Ints, folds: Ints) -> None:
+    for game in range(len(folds)):
+        key = 0
+        for ply in range(offsets[game], offsets[game + 1]):
+            key = mix(key, moves[ply])
+        folds[game] = key % _FOLDS

@@ -1,0 +1,1 @@
+"""The compiled PGN scanner. `pgn_pipeline.reading` is its Python face."""

@@ -1,0 +1,36 @@
+"""The `transcend` command. Commands import what they need as they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from pgn_pipeline.errors import UserError
+from transcendence.cli import games, matches, models, studies
+
+app = typer.Typer(
+    help="Can a model trained only on weak players' games outplay all of them? Begin with `transcend study`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("study")(studies.study)
+app.command("filter")(games.filter_)
+app.command("export")(games.export)
+app.command("simulate")(games.simulate)
+app.command("train")(models.train)
+app.command("arena")(matches.arena)
+app.command("rate")(matches.rate)
+app.command("ladder")(matches.ladder)
+app.add_typer(studies.analyze, name="analyze")
+
+
+def main() -> None:
+    try:
+        app()
+    except BrokenPipeError:  # as after `transcend export ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

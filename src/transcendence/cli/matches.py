@@ -1,0 +1,169 @@
+"""Commands that play and rate."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from pgn_pipeline.errors import SettingError
+from transcendence.cli.terminal import (
+    AsJson,
+    Out,
+    Seed,
+    StockfishPath,
+    print_json,
+    print_table,
+    showing_progress,
+)
+
+if TYPE_CHECKING:
+    from arena.ratings.glicko2 import Glicko
+    from arena.ratings.likelihood import Rating
+
+
+def arena(
+    player: Annotated[
+        str,
+        Argument(help="A training folder or checkpoint, random, expert:habit, stockfish:level=1,ms=100, ..."),
+    ],
+    out: Out,
+    opponent: Annotated[
+        list[str] | None, Option(help="A player. Repeat it for more.", show_default="the ladder's nearest")
+    ] = None,
+    temperature: Annotated[
+        list[float] | None, Option(help="Repeat it for a sweep.", show_default="1")
+    ] = None,
+    decoding: Annotated[
+        Literal["legal", "free"] | None,
+        Option(help="Mask illegal moves, or allow five tries and then forfeit.", show_default="legal"),
+    ] = None,
+    temperature_per: Annotated[
+        Literal["char", "move"] | None,
+        Option(help="What the temperature sharpens.", show_default="each token"),
+    ] = None,
+    games: Annotated[int, Option(min=1, help="For each opponent and temperature.")] = 100,
+    seed: Seed = 0,
+    stockfish: StockfishPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Play matches, save their games, and rate the player."""
+    from arena.measure import measure
+    from arena.players.specs import parse_player
+    from arena.ratings.likelihood import lead
+    from arena.tournament import GAMES_FILE
+
+    with showing_progress() as progress:
+        given = {key: value for key, value in {"decoding": decoding, "per": temperature_per}.items() if value}
+        sweep = [{"temperature": value} for value in dict.fromkeys(temperature)] if temperature else [{}]
+        players = [parse_player(player, stockfish=stockfish, **given, **options) for options in sweep]
+        opponents = [parse_player(spec, stockfish=stockfish) for spec in opponent or []]
+        measured = measure(
+            players, out, opponents=opponents, games=games, seed=seed, stockfish=stockfish, progress=progress
+        )
+    matches = [(each.player, match) for each in measured for match in each.matches]
+    if as_json:
+        fields = ("player", "opponent", "wins", "draws", "losses", "forfeits", "endings")
+        print_json(
+            {
+                "matches": [
+                    {"temperature": p.temperature, **{f: getattr(m, f) for f in fields}} for p, m in matches
+                ],
+                "ratings": [
+                    {"player": m.player.name, "temperature": m.player.temperature, "games": m.games}
+                    | _rating_json(m.rating, m.glicko)
+                    for m in measured
+                ],
+                "moves": sum(match.moves for _, match in matches),
+                "seconds": sum(match.seconds for _, match in matches),
+            }
+        )
+        return
+    for each in measured:
+        print(f"{each.player.name}\nRating: {each.rating}. Glicko-2: {_glicko_text(each.glicko)}.")
+        print_table(
+            ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Lead (95%)"],
+            [
+                (m.opponent, m.wins, m.draws, m.losses, m.forfeits, lead(m.wins, m.draws, m.losses))
+                for m in each.matches
+            ],
+        )
+        print()
+    print(f"The games are in {out / GAMES_FILE}")
+
+
+def rate(
+    games: Annotated[list[Path], Argument(help="PGN files, or folders of them. Only their tags are read.")],
+    anchor: Annotated[
+        list[str] | None,
+        Option(help="NAME=RATING. Repeat it for more.", show_default="the ladder's players in these games"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rate the players of any PGN, by maximum likelihood and by Glicko-2."""
+    from arena.ratings.files import rate_files
+
+    standings = rate_files(games, dict(map(_parse_anchor, anchor or [])))
+    if as_json:
+        players = {
+            name: _rating_json(s.rating, s.glicko) | {"games": s.games}
+            for name, s in standings.players.items()
+        }
+        print_json({"players": players, "games": standings.games, "unrated_games": standings.unrated})
+        return
+    print_table(
+        ["Player", "Rating (95%)", "Glicko-2", "Games"],
+        [
+            (name, each.rating, _glicko_text(each.glicko), each.games)
+            for name, each in standings.players.items()
+        ],
+    )
+    if standings.unrated:
+        print(f"Left out: {standings.unrated:,} games without a result or two different players' names.")
+
+
+def ladder(
+    measure_into: Annotated[
+        Path | None,
+        Option(help="Play the ladder afresh into this folder, which takes about 20 minutes on two cores."),
+    ] = None,
+    seed: Seed = 0,
+    stockfish: StockfishPath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the players whose ratings are known."""
+    from arena.ladder import PUBLISHED, calibrate, calibration
+
+    if measure_into:
+        with showing_progress() as progress:
+            found = calibrate(measure_into, seed=seed, stockfish=stockfish, progress=progress)
+    else:
+        found = calibration()
+    if as_json:
+        print_json(found | {"published": PUBLISHED})
+        return
+    rungs = sorted(found["rungs"].items(), key=lambda item: item[1]["rating"])
+    print_table(
+        ["Player", "Rating", "Standard error"],
+        [(name, rung["rating"], rung["error"]) for name, rung in rungs]
+        + [(name, rating, "the paper's value") for name, rating in PUBLISHED.items()],
+    )
+    print(f"Measured with {found['stockfish']}.")
+
+
+def _parse_anchor(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    try:
+        if name and math.isfinite(rating := float(number)):
+            return name.strip(), rating
+    except ValueError:
+        pass
+    raise SettingError(f"Write an anchor as NAME=RATING, such as stockfish=1552, not as {text!r}.")
+
+
+def _rating_json(rating: "Rating", glicko: "Glicko | None") -> dict[str, float | None]:
+    return vars(rating) | {"glicko2": glicko and glicko.rating, "rd": glicko and glicko.deviation}
+
+
+def _glicko_text(glicko: "Glicko | None") -> str:
+    return "none" if glicko is None else f"{glicko.rating:z.0f} (RD {glicko.deviation:.0f})"

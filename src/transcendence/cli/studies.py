@@ -1,0 +1,122 @@
+"""Commands that run studies and analyses."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from pgn_pipeline.errors import SettingError
+from transcendence.cli.terminal import (
+    AsJson,
+    Device,
+    Out,
+    Seed,
+    StockfishPath,
+    print_json,
+    print_table,
+    showing_progress,
+)
+
+analyze = Typer(help="Look at why a model plays as it does.", no_args_is_help=True)
+
+
+def study(
+    recipe: Annotated[
+        str | None,
+        Argument(
+            help="default, real-games, paper, or a TOML file.", show_default="default; real-games with --data"
+        ),
+    ] = None,
+    out: Out = Path("runs/study"),
+    data: Annotated[
+        list[Path] | None, Option(help="Real games: a PGN file or a folder. Repeat it for more.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(help="Decides all randomness but Stockfish's.", show_default="the recipe's")
+    ] = None,
+    change: Annotated[
+        list[str] | None,
+        Option("--set", help="Change the recipe, as in training.steps=10. Repeat it for more."),
+    ] = None,
+    cost: Annotated[bool, Option("--cost", help="State the expected cost, and stop.")] = False,
+    stockfish: StockfishPath = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a whole study, from games to a report."""
+    from transcendence.recipe import load_recipe, parse_change
+
+    source, changes = recipe or ("real-games" if data else "default"), dict(map(parse_change, change or []))
+    if seed is not None:
+        changes["seed"] = seed
+    plan = load_recipe(source, changes)
+    if data:
+        if plan.data is None:
+            raise SettingError(
+                f"The recipe {source} simulates its games, so it takes no --data. Try real-games."
+            )
+        plan = plan.changed(data=plan.data.changed(paths=[str(path) for path in data]))
+
+    with showing_progress() as progress:
+        from transcendence import wording
+        from transcendence.report import REPORT_FILE
+        from transcendence.study import run_study, study_cost
+
+        if cost:
+            expected = study_cost(plan, stockfish=stockfish, device=device)
+        else:
+            summary = run_study(plan, out, stockfish=stockfish, device=device, progress=progress)
+    if as_json:
+        print_json(asdict(expected) if cost else summary.model_dump(mode="json"))
+    elif cost:
+        print(plan.description, expected, sep="\n")
+    else:
+        print(f"\n{wording.headline(summary)}\n{wording.method(summary)}.\n")
+        print_table(
+            [
+                "Cap",
+                "Verdict",
+                f"Lead at temperature {plan.arena.temperature:g} (95%)",
+                "Lead at temperature 1",
+            ],
+            [
+                (
+                    m.cap,
+                    wording.verdict(m),
+                    wording.signed(m.at(m.temperature).lead),
+                    wording.signed(m.at(1).lead),
+                )
+                for m in summary.models
+            ],
+        )
+        print(f"\nReport: {out / REPORT_FILE}")
+
+
+@analyze.command()
+def states(
+    model: Annotated[Path, Option(help="A training folder or checkpoint.")],
+    corpus: Annotated[Path, Option(help="Its test split gives the positions.")],
+    out: Out,
+    positions: Annotated[int, Option(help="How many to map.")] = 1000,
+    seed: Seed = 0,
+    stockfish: StockfishPath = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> None:
+    """Map the last layer's hidden states by t-SNE, coloured by win probability."""
+    with showing_progress() as progress:
+        from chessformer.model import Model
+        from pgn_pipeline.corpus import Corpus
+        from transcendence.analyses import analyze_states
+
+        summary = analyze_states(
+            {model.absolute().name: Model.load(model, device)}, Corpus.open(corpus), out, positions=positions,
+            seed=seed, stockfish=stockfish, progress=progress,
+        )  # fmt: skip
+    if as_json:
+        print_json(summary)
+    else:
+        print(
+            f"Mapped {summary['positions']:,} positions, judged by {summary['judge']}: {out / 'states.png'}"
+        )

@@ -1,0 +1,107 @@
+"""Options that commands share, and how they show progress and results."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pgn_pipeline.progress import Progress
+
+Out = Annotated[Path, typer.Option(help="The folder to write. Run again with the same settings, it resumes.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides all randomness but Stockfish's.")]
+StockfishPath = Annotated[
+    Path | None, typer.Option(help="The Stockfish program.", show_default="from the PATH or /usr/games")
+]
+Device = Annotated[
+    str | None, typer.Option(help="Such as cpu, cuda:1 or mps.", show_default="the fastest found")
+]
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up each time, since live bars replace it
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    """Bars with the time left on a terminal; a line now and then in a log."""
+    logger, notices = logging.getLogger("transcendence"), _Notices()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(notices)
+    try:
+        with _bars() if sys.stderr.isatty() else _lines() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    finally:
+        logger.removeHandler(notices)
+
+
+@contextmanager
+def _bars() -> Iterator[Progress]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    tasks: dict[str, rich.TaskID] = {}
+    with rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+    ) as bars:
+
+        def update(label: str, done: float, total: float) -> None:
+            if label not in tasks:
+                tasks[label] = bars.add_task(label)
+            bars.update(tasks[label], completed=done, total=total)
+
+        yield update
+
+
+@contextmanager
+def _lines() -> Iterator[Progress]:
+    began: dict[str, tuple[float, float]] = {}
+    printed_at = 0.0
+
+    def update(label: str, done: float, total: float) -> None:
+        nonlocal printed_at
+        now = time.monotonic()
+        if label not in began:
+            began[label], printed_at = (now, done), now
+            print(f"{label} ...", file=sys.stderr)
+        elif now > printed_at + _SECONDS_BETWEEN_LINES and began[label][1] < done < total:
+            left = (now - began[label][0]) * (total - done) / (done - began[label][1])
+            print(
+                f"{label}: {done / total:.0%}, {left // 60:.0f}:{left % 60 // 1:02.0f} left", file=sys.stderr
+            )
+            printed_at = now
+
+    yield update
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never wrapped or cut, so that names can be copied. Control characters from users' files are shown."""
+    lines = [[_printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in (lines[0], ["-" * width for width in widths], *lines[1:]):
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

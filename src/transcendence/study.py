@@ -1,0 +1,212 @@
+"""A whole study: games, a model under each cap, tournaments, hidden states, and the report."""
+
+import logging
+import math
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from arena import ladder
+from arena.engines import HOW_TO_GET_STOCKFISH, engine_name, find_stockfish
+from arena.measure import Measurement, available_rungs, nearest_opponents, rate_against
+from arena.players.base import Player
+from arena.players.model import ModelPlayer
+from arena.players.specs import parse_player
+from arena.ratings.likelihood import lead
+from arena.states import held_out_games
+from arena.tournament import Match, MatchResult, open_tournament
+from chessformer.checkpoints import MODEL_FILE
+from chessformer.devices import choose_device
+from chessformer.model import Model
+from chessformer.training import Training, tokens_in, train
+from pgn_pipeline.corpus import Corpus, Split
+from pgn_pipeline.errors import SettingError
+from pgn_pipeline.folders import claim, fingerprint, write_json
+from pgn_pipeline.progress import Progress, prefixed, silent
+from pgn_pipeline.sources import find_inputs
+from pgn_pipeline.workers import cores
+from transcendence.analyses import analyze_states
+from transcendence.cost import Cost, estimate_cost
+from transcendence.recipe import LADDER, Recipe
+from transcendence.report import write_report
+from transcendence.summary import (
+    SUMMARY_FILE,
+    BestInData,
+    MatchRow,
+    MemberRow,
+    ModelSummary,
+    Summary,
+    TemperatureRow,
+)
+from transcendence.teachers import Cap, Teachers, real_teachers, simulated_teachers
+
+_log = logging.getLogger(__name__)
+_LIBRARIES = ("chess-transcendence", "torch", "numba", "numpy", "chess", "scikit-learn")
+
+
+def study_cost(recipe: Recipe, *, stockfish: Path | None = None, device: str | None = None) -> Cost:
+    """What `run_study` would cost on this machine."""
+    return estimate_cost(recipe, _named_opponents(recipe, find_stockfish(stockfish)), device)
+
+
+def run_study(
+    recipe: Recipe,
+    out: Path | str,
+    *,
+    stockfish: Path | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> Summary:
+    """Run the stages that `out` lacks, and write `summary.json`, the figures and `report.html` there."""
+    out, stockfish = Path(out), find_stockfish(stockfish)
+    if stockfish is None:
+        _log.warning(
+            "Stockfish was not found, so only the built-in players can be met. %s", HOW_TO_GET_STOCKFISH
+        )
+    study = _Study(recipe, out, stockfish, device, progress, _named_opponents(recipe, stockfish))
+    crowd = [parse_player(spec, stockfish=stockfish) for spec in recipe.crowd.players] if recipe.crowd else []
+    if not (out / SUMMARY_FILE).exists():
+        _log.info("%s", estimate_cost(recipe, study.opponents, device))
+    if recipe.data and not recipe.data.paths:
+        raise SettingError(
+            "This recipe needs real games. Name PGN files or folders with --data; "
+            "Lichess offers them at https://database.lichess.org."
+        )
+
+    files = find_inputs(recipe.data.paths) if recipe.data else []
+    settings = {
+        **recipe.model_dump(exclude={"description": True, "data": {"paths", "partial"}}),
+        "inputs": [fingerprint(file) for file in files],
+        "stockfish": stockfish and engine_name(stockfish),
+    }
+    with claim(out, "study", settings):
+        if recipe.crowd:
+            teachers = simulated_teachers(recipe.crowd, crowd, out, recipe.seed, stockfish, progress)
+        elif recipe.data:
+            teachers = real_teachers(recipe.data, out, progress)
+            # The summary is for sharing, so it names the files and not where they were.
+            recipe = recipe.changed(data=recipe.data.changed(paths=[file.name for file in files]))
+        summary = study.run(teachers).model_copy(update={"recipe": recipe})
+        write_report(summary, out)
+        write_json(out / SUMMARY_FILE, summary.model_dump(mode="json"))
+    return summary
+
+
+def _named_opponents(recipe: Recipe, stockfish: Path | None) -> list[Player]:
+    specs = [spec for spec in recipe.arena.opponents if spec != LADDER]
+    if stockfish is None and LADDER in recipe.arena.opponents:
+        specs = [spec for spec in specs if ladder.kind_of(spec) != "stockfish"]
+    opponents = [parse_player(spec, stockfish=stockfish) for spec in specs]
+    if LADDER not in recipe.arena.opponents and not {o.name for o in opponents} & ladder.anchors().keys():
+        raise SettingError('None of arena.opponents has a known rating. Add "ladder", or one of its players.')
+    return opponents
+
+
+@dataclass(frozen=True)
+class _Study:
+    recipe: Recipe
+    out: Path
+    stockfish: Path | None
+    device: str | None
+    progress: Progress
+    opponents: list[Player]
+
+    def run(self, teachers: Teachers) -> Summary:
+        recipe, corpus, caps = self.recipe, teachers.corpus, teachers.caps
+        held_out_games(corpus, recipe.report.positions)  # too few is an error, better met before training
+        trainings = [self._train(corpus, cap) for cap in caps]
+        models = {cap.rating: Model.load(self._folder(cap), self.device) for cap in caps}
+        summaries = [
+            self._judge(cap, models[cap.rating], training)
+            for cap, training in zip(caps, trainings, strict=True)
+        ]
+        states = analyze_states(
+            {f"Cap {rating}": model for rating, model in models.items()}, corpus, self.out / "states",
+            positions=recipe.report.positions, seed=recipe.seed, stockfish=self.stockfish, progress=self.progress,
+        )  # fmt: skip
+        architecture = recipe.training.resolved().architecture
+        return Summary(
+            models=summaries,
+            crowd=[MemberRow.of(member, player=member.player.name) for member in teachers.crowd],
+            tokens=architecture.tokens,
+            decoding=recipe.arena.decoding,
+            temperature_per=architecture.temperature_per(recipe.arena.decoding, recipe.arena.temperature_per),
+            corpus={key: corpus.manifest[key] for key in ("sources", "read", "kept", "skipped")},
+            states_judge=states["judge"],
+            recipe=recipe,
+            seed=recipe.seed,
+            versions={
+                "python": platform.python_version(),
+                **{library: version(library) for library in _LIBRARIES},
+                "stockfish": self.stockfish and engine_name(self.stockfish),
+                "ladder measured with": ladder.calibration()["stockfish"],
+            },
+            hardware=_hardware(choose_device(self.device)),
+        )
+
+    def _folder(self, cap: Cap) -> Path:
+        return self.out / "models" / cap.name
+
+    def _train(self, corpus: Corpus, cap: Cap) -> Training:
+        games, preset, passes = (
+            corpus.capped(cap.rating),
+            self.recipe.training.resolved(),
+            self.recipe.training.max_passes,
+        )
+        steps = preset.optimisation.steps
+        if passes:
+            tokens = passes * tokens_in(games.only(Split.TRAINING), preset)
+            steps = min(steps, math.ceil(tokens / preset.optimisation.batch_tokens))
+        return train(
+            games, self._folder(cap), preset, steps=steps, seed=self.recipe.seed, device=self.device,
+            progress=prefixed(self.progress, f"cap {cap.rating}"),
+        )  # fmt: skip
+
+    def _judge(self, cap: Cap, model: Model, training: Training) -> ModelSummary:
+        plan = self.recipe.arena
+        rules = [model.sampling(t, plan.decoding, plan.temperature_per) for t in plan.all_temperatures]
+        players = [ModelPlayer(model, rule, cap.name) for rule in rules]
+        settings = {"model": model.fingerprint, "arena": plan.model_dump()}
+        progress = prefixed(self.progress, f"cap {cap.rating}")
+        with open_tournament(
+            self.out / "arena" / cap.name, settings, self.recipe.seed, progress
+        ) as tournament:
+            nearest: list[list[Player]] = [[] for _ in players]
+            if LADDER in plan.opponents:
+                nearest = nearest_opponents(tournament, players, available_rungs(self.stockfish))
+            opponents = [list({o.name: o for o in rungs + self.opponents}.values()) for rungs in nearest]
+            measured = rate_against(tournament, players, opponents, plan.games)
+            matches = [Match(player, cap.best, plan.match_games) for player in players] if cap.best else []
+            direct = tournament.play(matches, "against the best in the data") or [None for _ in players]
+        rows = [_row(cap, *parts) for parts in zip(plan.all_temperatures, measured, direct, strict=True)]
+        lowest_lead = rows[plan.all_temperatures.index(plan.temperature)].lead.low
+        return ModelSummary(
+            name=cap.name,
+            cap=cap.rating,
+            preset=training.preset,
+            checkpoint=(self._folder(cap) / MODEL_FILE).relative_to(self.out).as_posix(),
+            temperature=plan.temperature,
+            best_in_data=BestInData(player=cap.best.name if cap.best else None, rating=cap.rating),
+            transcends=lowest_lead is not None and lowest_lead > 0,
+            training=training,
+            ratings=rows,
+        )
+
+
+def _row(cap: Cap, temperature: float, measured: Measurement, direct: MatchResult | None) -> TemperatureRow:
+    ahead = lead(direct.wins, direct.draws, direct.losses) if direct else measured.rating.above(cap.rating)
+    return TemperatureRow.of(
+        measured, temperature=temperature, lead=ahead, direct_match=direct and MatchRow.of(direct)
+    )
+
+
+def _hardware(device: torch.device) -> dict[str, str | int]:
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": str(torch.cpu.get_capabilities().get("cpu_name", platform.processor())),
+        "cores": cores(),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+    }

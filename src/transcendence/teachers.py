@@ -1,0 +1,63 @@
+"""A study's first stage: the games to learn from, the caps, and the best player under each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from arena.measure import Measurement, measure
+from arena.players.base import Player
+from arena.simulate import Member, simulate
+from pgn_pipeline.corpus import Corpus, Split
+from pgn_pipeline.errors import InputError, SettingError
+from pgn_pipeline.filtering import filter_games
+from pgn_pipeline.progress import Progress, prefixed
+from transcendence.recipe import Crowd, Data
+
+
+@dataclass(frozen=True)
+class Cap:
+    rating: int
+    best: Player | None  # None for humans, who cannot be played
+
+    @property
+    def name(self) -> str:
+        return f"cap-{self.rating}".replace("--", "-minus-")
+
+
+@dataclass(frozen=True)
+class Teachers:
+    corpus: Corpus
+    caps: list[Cap]
+    crowd: list[Measurement]  # weakest first
+
+
+def real_teachers(data: Data, out: Path, progress: Progress) -> Teachers:
+    corpus = filter_games(
+        data.paths, out / "corpus", max_elo=max(data.caps), partial=data.partial, progress=progress
+    )
+    if not corpus.capped(min(data.caps)).only(Split.TRAINING).sample(1):
+        raise InputError(
+            f"No training game has both players rated {min(data.caps)} or less. "
+            "Add games, or choose other caps, as in --set data.caps=[1500,1800]."
+        )
+    return Teachers(corpus, [Cap(rating, None) for rating in sorted(set(data.caps))], [])
+
+
+def simulated_teachers(
+    crowd: Crowd, players: list[Player], out: Path, seed: int, stockfish: Path | None, progress: Progress
+) -> Teachers:
+    measured = measure(
+        players, out / "crowd", games=crowd.rating_games, seed=seed, stockfish=stockfish,
+        progress=prefixed(progress, "crowd"),
+    )  # fmt: skip
+    for member in measured:
+        if member.rating.rating is None:
+            raise SettingError(
+                f"{member.player.name} is off the ladder ({member.rating}), so no cap can admit it."
+            )
+    measured.sort(key=lambda member: member.rating.rating or 0)
+    members = [Member(member.player, round(member.rating.rating or 0)) for member in measured]
+    corpus = simulate(members, out / "corpus", crowd.games, seed=seed, progress=progress)
+    # Of players whose ratings round alike, a cap admits all, and the last is the best.
+    best_at = {member.rating: member.player for member in members}
+    ratings = sorted({members[rank - 1].rating or 0 for rank in crowd.cap_ranks})
+    return Teachers(corpus, [Cap(rating, best_at[rating]) for rating in ratings], measured)

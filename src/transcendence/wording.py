@@ -1,0 +1,43 @@
+"""A study's findings in plain words, for the report and the terminal alike."""
+
+from arena.ratings.likelihood import Rating
+from transcendence.summary import ModelSummary, Summary
+
+
+def headline(summary: Summary) -> str:
+    passed, total = sum(model.transcends for model in summary.models), len(summary.models)
+    if total == 1:
+        return f"{'Yes. The model passed' if passed else 'No. The model did not pass'} the best player in its data."
+    if passed == 0:
+        return f"No. None of the {total} models passed the best player in its data."
+    if passed == total:
+        return f"Yes. Each of the {total} models passed the best player in its data."
+    return f"In part. {passed} of the {total} models passed the best player in {'its' if passed == 1 else 'their'} data."
+
+
+def signed(lead: Rating) -> str:
+    if lead.rating is not None:
+        return f"{lead.rating:+z.0f} ({lead.low:+z.0f} to {lead.high:+z.0f})"
+    if lead.low is not None:
+        return f"above {lead.low:+z.0f}"
+    return "not measured" if lead.high is None else f"below {lead.high:+z.0f}"
+
+
+def verdict(model: ModelSummary) -> str:
+    lead = model.at(model.temperature).lead
+    if model.transcends:
+        return "transcends"
+    return "falls short" if lead.high is not None and lead.high < 0 else "undecided"
+
+
+def method(summary: Summary) -> str:
+    tokens = {"chars": "character", "moves": "move"}[summary.tokens]
+    per = {"char": "character", "move": "move"}[summary.temperature_per]
+    games = "Simulated crowd" if summary.crowd else "Real games"
+    return f"{games}; {summary.models[0].preset} with {tokens} tokens; {summary.decoding} decoding; temperature per {per}"
+
+
+def duration(seconds: float) -> str:
+    units = [("years", 365 * 86_400), ("days", 86_400), ("hours", 3600), ("minutes", 60)]
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("seconds", 1))
+    return f"{seconds / size:,.0f} {unit}"
