@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from pgn_pipeline.folders import claim, digest, replacing
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
-from pgn_pipeline.workers import cores, local_executor
+from pgn_pipeline.workers import local_executor
 
 GAMES_FILE = "games.pgn"
 
@@ -164,17 +164,9 @@ def _read_part(path: Path) -> Table:
         raise InputError(f"{path} is damaged ({error}). Delete it to play its games again.") from error
 
 
-@contextmanager
-def _sharing_cores(tasks: int) -> Iterator[None]:
-    """Keep torch, if any player has loaded it, from giving every task all the cores."""
-    if "torch" not in sys.modules:
-        yield
-        return
-    import torch
+def _sharing_cores(tasks: int) -> AbstractContextManager[None]:
+    if "torch" not in sys.modules:  # no player needs it, and it takes seconds to import
+        return nullcontext()
+    from chessformer.devices import sharing_cores
 
-    before = torch.get_num_threads()
-    torch.set_num_threads(max(1, min(before, cores() // tasks)))
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+    return sharing_cores(tasks)

@@ -16,6 +16,8 @@ from pgn_pipeline.rules.sequences import Games, Ragged, replay
 
 # Games are shuffled within pools of this many, so memory does not grow with the corpus.
 _POOL_GAMES = 100_000
+# Matrix libraries compile a routine for each shape that they meet, so training batches come in few.
+_TIME_STEP = 8
 
 
 def training_batches(corpus: Corpus, architecture: Architecture, size: int, seed: int) -> Iterator[Ints]:
@@ -36,7 +38,8 @@ def batches_of(
     if architecture.context is not None:
         return _packed(tokens, architecture.context, size)
     batches = _of_like_length(tokens, size)
-    return (tokens.take(batches[index]).padded(PADDING) for index in dice.permutation(len(batches)))
+    chosen = (tokens.take(batches[index]) for index in dice.permutation(len(batches)))
+    return (rows.padded(PADDING, 1 + _rounded_time(rows.lengths).max()) for rows in chosen)
 
 
 def held_out_batches(games: Games, architecture: Architecture, size: int) -> Iterator[Ints]:
@@ -61,13 +64,17 @@ def _pools(tables: Iterator[Table]) -> Iterator[Table]:
 
 
 def _of_like_length(tokens: Tokens, size: int) -> list[Ints]:
-    lengths = tokens.lengths
-    order, start = np.argsort(-lengths, kind="stable"), 0
+    times = _rounded_time(tokens.lengths)
+    order, start = np.argsort(-times, kind="stable"), 0
     batches: list[Ints] = []
     while start < len(order):
-        batches.append(order[start : start + max(1, round(size / lengths[order[start]]))])
+        batches.append(order[start : start + max(1, round(size / times[order[start]]))])
         start += len(batches[-1])
     return batches
+
+
+def _rounded_time(lengths: Ints) -> Ints:
+    return -(-(lengths - 1) // _TIME_STEP) * _TIME_STEP
 
 
 def _packed(tokens: Tokens, context: int, size: int) -> Iterator[Ints]:

@@ -1,16 +1,16 @@
 """The decoder's residual blocks. They know nothing of chess."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chessformer.presets import Architecture
+from chessformer.scan import scan, sum_rows
 
-_GATE_BIAS = -8.0  # gates start almost shut, so that the state is kept until a token has reason to write
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Memory:
     stores: dict[nn.Module, Tensor]  # each block's own, with a row a slot
     slot_count: int
     slots: Tensor  # [rows]
-    real: Tensor  # [rows, time]: False for padding
+    counts: Tensor  # [rows]: how many of the tokens are not padding
     places: Tensor  # [rows, time]: the column of the store that each token is written to
     visible: Tensor | None  # [rows, 1, time, columns]: what each token may attend to
 
@@ -49,16 +49,6 @@ def _linear(
     elif closes_block:
         nn.init.zeros_(layer.weight)
     return layer
-
-
-def alternating_linear(x: Tensor, positions: Tensor, weights: Tensor) -> Tensor:
-    """A linear map of [rows, time, inputs], by weights[0] at even positions and weights[1] at odd ones."""
-    flat, odd = x.flatten(0, 1), positions.flatten() % 2
-    order = odd.argsort(stable=True)
-    evens = len(odd) - int(odd.sum())
-    halves = flat.index_select(0, order).split([evens, len(odd) - evens])
-    mapped = torch.cat([F.linear(half, weight) for half, weight in zip(halves, weights, strict=True)])
-    return mapped.index_select(0, order.argsort()).unflatten(0, x.shape[:2])
 
 
 class MLP(nn.Module):
@@ -105,49 +95,47 @@ class Attention(nn.Module):
         return store[:, :, :, :columns].index_select(0, memory.slots)
 
 
-class Recurrence(nn.Module):
-    """state ← state + gate × (value − state), where gate and value are embeddings of the token alone."""
+class Bag(nn.Module, ABC):
+    """An embedding that is the sum of several rows of one table."""
 
-    def __init__(self, architecture: Architecture, gate: nn.Module, value: nn.Module) -> None:
+    table: nn.Parameter
+
+    @abstractmethod
+    def rows(self, span: Span) -> Tensor:
+        """[rows, time, rows summed]."""
+
+    def forward(self, span: Span) -> Tensor:
+        return sum_rows(self.table, self.rows(span))
+
+
+class Recurrence(nn.Module):
+    """A state that each token overwrites in part. Even and odd positions read it out differently."""
+
+    def __init__(self, architecture: Architecture, gate: Bag, value: Bag) -> None:
         super().__init__()
         self.gate, self.value = gate, value
         self.initial = nn.Parameter(torch.zeros(architecture.state))
         scale = 1 / math.sqrt(architecture.state)
-        self.readout = nn.Parameter(
-            torch.empty(2, architecture.width, architecture.state).uniform_(-scale, scale)
-        )
+        self.readout = nn.Parameter(torch.empty(2, architecture.width, architecture.state).uniform_(-scale, scale))
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
-        gates, values = torch.sigmoid(self.gate(span) + _GATE_BIAS), self.value(span)
         state, memory = self.initial.expand(len(x), -1), span.memory
-        if memory is not None:
-            if self not in memory.stores:
-                memory.stores[self] = state.new_zeros(memory.slot_count, state.shape[1])
-            state = torch.where(span.positions[:, :1] == 0, state, memory.stores[self][memory.slots])
-            gates = gates * memory.real[..., None]
-        states = _Scan.apply(gates, values, state)  # type: ignore[no-untyped-call]
-        if memory is not None:
-            memory.stores[self][memory.slots] = states[:, -1]
-        return alternating_linear(states, span.positions, self.readout)
+        writes = (self.gate.table, self.gate.rows(span), self.value.table, self.value.rows(span))
+        if memory is None:
+            return _alternating_linear(scan(state, *writes), self.readout)
+
+        if self not in memory.stores:
+            memory.stores[self] = state.new_zeros(memory.slot_count, state.shape[1])
+        store = memory.stores[self]
+        states = scan(torch.where(span.positions[:, :1] == 0, state, store[memory.slots]), *writes)
+        store[memory.slots] = states[torch.arange(len(x), device=x.device), memory.counts - 1]
+        even, odd = F.linear(states, self.readout.flatten(0, 1)).chunk(2, dim=2)
+        return torch.where(span.positions[..., None] % 2 == 0, even, odd)
 
 
-class _Scan(torch.autograd.Function):
-    """The recurrence over time. Autograd would keep a graph node a step, at several times the cost."""
-
-    @staticmethod
-    def forward(context: Any, gates: Tensor, values: Tensor, initial: Tensor) -> Tensor:
-        states, state = torch.empty_like(values), initial
-        for gate, value, out in zip(gates.unbind(1), values.unbind(1), states.unbind(1), strict=True):
-            state = torch.lerp(state, value, gate, out=out)
-        context.save_for_backward(gates, values, initial, states)
-        return states
-
-    @staticmethod
-    def backward(context: Any, outer: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        gates, values, initial, states = context.saved_tensors
-        kept, total = 1 - gates, outer.clone()
-        totals, keeps = total.unbind(1), kept.unbind(1)
-        for time in range(len(totals) - 1, 0, -1):
-            totals[time - 1].addcmul_(totals[time], keeps[time])
-        before = torch.cat([initial[:, None], states[:, :-1]], dim=1)
-        return total * (values - before), total * gates, totals[0] * keeps[0]
+def _alternating_linear(x: Tensor, weights: Tensor) -> Tensor:
+    """Map [rows, time, inputs] by weights[0] at even times and by weights[1] at odd ones."""
+    rows, time, inputs = x.shape
+    pairs = (F.pad(x, (0, 0, 0, 1)) if time % 2 else x).reshape(-1, 2, inputs)
+    mapped = [F.linear(half, weight) for half, weight in zip(pairs.unbind(1), weights, strict=True)]
+    return torch.stack(mapped, dim=1).view(rows, -1, weights.shape[1])[:, :time]

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
@@ -61,8 +60,7 @@ def checkpoint_file(path: Path) -> Path:
 def load_checkpoint(path: Path) -> tuple[Decoder, Json]:
     tensors, facts = read_tensors(path)
     try:
-        with torch.random.fork_rng(devices=[]):
-            decoder = Decoder(Architecture.model_validate(facts["architecture"]))
+        decoder = Decoder(Architecture.model_validate(facts["architecture"]))
         decoder.load_state_dict(tensors)
         return decoder, facts["card"]
     except (KeyError, ValidationError, RuntimeError) as error:

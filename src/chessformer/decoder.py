@@ -1,5 +1,8 @@
 """The one network: a tokenizer's embedding and head around a stack of blocks."""
 
+import threading
+
+import torch
 from torch import Tensor, nn
 
 from chessformer.blocks import MLP, Attention, Recurrence, Span, make_norm
@@ -9,14 +12,17 @@ from chessformer.tokenizers.chars import CharTokenizer
 from chessformer.tokenizers.moves import MoveTokenizer
 
 TOKENIZERS: dict[str, type[CharTokenizer | MoveTokenizer]] = {"chars": CharTokenizer, "moves": MoveTokenizer}
+_GLOBAL_GENERATOR = threading.Lock()  # torch's layers draw from it, whichever thread builds them
 
 
 class Decoder(nn.Module):
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, seed: int = 0) -> None:
         super().__init__()
         self.architecture = architecture
-        self.tokenizer: Tokenizer = TOKENIZERS[architecture.tokens](architecture)
-        self.blocks = nn.ModuleList(self._block(kind) for kind in architecture.blocks)
+        with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.tokenizer: Tokenizer = TOKENIZERS[architecture.tokens](architecture)
+            self.blocks = nn.ModuleList(self._block(kind) for kind in architecture.blocks)
         self.norm = make_norm(architecture)
 
     def _block(self, kind: BlockKind) -> nn.Module:

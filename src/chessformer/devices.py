@@ -1,6 +1,7 @@
 """Where the network runs, and in what precision."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -30,3 +31,14 @@ def matmul_dtype(device: torch.device) -> torch.dtype:
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16, enabled=matmul_dtype(device) == torch.bfloat16)
+
+
+@contextmanager
+def sharing_cores(tasks: int) -> Iterator[None]:
+    """Divide torch's threads among tasks, whose own threads must start within this block."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, before // tasks))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

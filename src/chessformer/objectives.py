@@ -14,7 +14,7 @@ Objective = Callable[[Decoder, Tensor], Tensor]  # the summed loss of padded row
 def next_token(decoder: Decoder, rows: Tensor) -> Tensor:
     inputs, targets = rows[:, :-1].clamp(min=0), rows[:, 1:]
     positions = torch.arange(inputs.shape[1], device=rows.device).expand_as(inputs)
-    return decoder.tokenizer.nats(decoder(Span(inputs, positions)), positions, targets)
+    return decoder.tokenizer.nats(decoder(Span(inputs, positions)), targets)
 
 
 OBJECTIVES: dict[str, Objective] = {"next-token": next_token}

@@ -108,8 +108,8 @@ _PAPERS = Optimisation(
     betas=(0.9, 0.95), weight_decay=0.1, clip=1, validation_games=64,
 )  # fmt: skip
 _OURS = Optimisation(
-    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.004, gate_rate=0.2, table_rate=0.06,
-    muon_rate=0.04, betas=(0.9, 0.99),
+    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.003, gate_rate=0.2, table_rate=0.05,
+    muon_rate=0.03, betas=(0.9, 0.99),
 )  # fmt: skip
 
 PRESETS = {
@@ -123,7 +123,7 @@ PRESETS = {
                 steps=10_000, warmup_steps=100, decay_share=0.6, rate=3e-3, validation_games=1000
             ),
         ),
-        ("tiny", _recurrence(384, 128, 1, 256), _OURS),
+        ("tiny", _recurrence(512, 192, 1, 256), _OURS),
         (
             "small",
             _recurrence(640, 256, 2, 256),

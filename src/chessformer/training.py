@@ -34,10 +34,11 @@ from pgn_pipeline.folders import Json, claim, read_json, replacing, write_json
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.sequences import Games
+from pgn_pipeline.workers import is_abandoned
 
 METRICS_FILE = "metrics.jsonl"
 _RESUME_FILE = "resume.safetensors"
-_VALIDATIONS, _FEWEST_STEPS_BETWEEN_VALIDATIONS = 10, 20
+_VALIDATIONS, _FEWEST_STEPS_BETWEEN_VALIDATIONS = 10, 200
 _SECONDS_BETWEEN_SAVES = 60
 
 
@@ -117,11 +118,8 @@ def nats_per_ply(decoder: Decoder, games: Games, objective: Objective = next_tok
     if not len(games):
         return None
     device = next(decoder.parameters()).device
-    with mixed_precision(device):
-        batches = held_out_batches(games, decoder.architecture, 4096)
-        nats = sum(
-            float(objective(decoder, torch.from_numpy(rows).to(device, torch.int64))) for rows in batches
-        )
+    batches = held_out_batches(games, decoder.architecture, 2048)
+    nats = sum(float(objective(decoder, torch.from_numpy(rows).to(device, torch.int64))) for rows in batches)
     return nats / len(games.values)
 
 
@@ -136,9 +134,7 @@ class _Run:
             raise InputError(f"{corpus.folder} has no training games{under}. Add games, or raise the cap.")
         self.validation = corpus.only(Split.VALIDATION).sample(preset.optimisation.validation_games)
         self.objective = OBJECTIVES[card["objective"]]
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(card["seed"])
-            self.decoder = Decoder(preset.architecture).to(device)
+        self.decoder = Decoder(preset.architecture, card["seed"]).to(device)
         self.optimiser, self.place = Optimiser(self.decoder, preset.optimisation), _Place()
         if (out / _RESUME_FILE).exists():
             tensors, facts = read_tensors(out / _RESUME_FILE)
@@ -164,11 +160,12 @@ class _Run:
                 self._step(next(batches))
                 if self._is_time_to_validate():
                     self._validate()
-                if interrupted.is_set() or place.seconds > saved_at + _SECONDS_BETWEEN_SAVES:
+                stopping = interrupted.is_set() or is_abandoned()
+                if stopping or place.seconds > saved_at + _SECONDS_BETWEEN_SAVES:
                     tensors = self.decoder.state_dict() | self.optimiser.state()
                     write_tensors(self.out / _RESUME_FILE, tensors, {"place": asdict(place)})
                     saved_at = place.seconds
-                if interrupted.is_set():
+                if stopping:
                     raise KeyboardInterrupt
                 progress("training", self.spent, 1)
 

@@ -20,10 +20,10 @@ def cores() -> int:
 
 
 @contextmanager
-def local_executor() -> Iterator[Executor]:
-    """A thread a core. Leaving early, as on Ctrl-C, abandons the tasks that remain."""
+def local_executor(threads: int | None = None) -> Iterator[Executor]:
+    """A thread a core, by default. Leaving early, as on Ctrl-C, abandons the tasks that remain."""
     abandoned = threading.Event()
-    executor = ThreadPoolExecutor(cores(), initializer=setattr, initargs=(_worker, "abandoned", abandoned))
+    executor = ThreadPoolExecutor(threads or cores(), initializer=setattr, initargs=(_worker, "abandoned", abandoned))
     try:
         yield executor
     finally:
@@ -31,9 +31,13 @@ def local_executor() -> Iterator[Executor]:
         executor.shutdown(cancel_futures=True)
 
 
+def is_abandoned() -> bool:
+    """Long tasks ask this now and then, because a thread cannot be stopped from outside."""
+    return hasattr(_worker, "abandoned") and _worker.abandoned.is_set()
+
+
 def stop_if_abandoned() -> None:
-    """Long tasks call this now and then, because a thread cannot be stopped from outside."""
-    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+    if is_abandoned():
         raise CancelledError
 
 

@@ -1,5 +1,6 @@
 """A whole study: games, a model under each cap, tournaments, hidden states, and the report."""
 
+import functools
 import logging
 import math
 import platform
@@ -19,7 +20,7 @@ from arena.ratings.likelihood import lead
 from arena.states import held_out_games
 from arena.tournament import Match, MatchResult, open_tournament
 from chessformer.checkpoints import MODEL_FILE
-from chessformer.devices import choose_device
+from chessformer.devices import choose_device, sharing_cores
 from chessformer.model import Model
 from chessformer.training import Training, tokens_in, train
 from pgn_pipeline.corpus import Corpus, Split
@@ -27,7 +28,7 @@ from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import claim, fingerprint, write_json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.sources import find_inputs
-from pgn_pipeline.workers import cores
+from pgn_pipeline.workers import cores, local_executor
 from transcendence.analyses import analyze_states
 from transcendence.cost import Cost, estimate_cost
 from transcendence.recipe import LADDER, Recipe
@@ -117,7 +118,10 @@ class _Study:
     def run(self, teachers: Teachers) -> Summary:
         recipe, corpus, caps = self.recipe, teachers.corpus, teachers.caps
         held_out_games(corpus, recipe.report.positions)  # too few is an error, better met before training
-        trainings = [self._train(corpus, cap) for cap in caps]
+        # Small models use a CPU better side by side than one after another with all its cores.
+        together = min(len(caps), 2 * cores()) if choose_device(self.device).type == "cpu" else 1
+        with sharing_cores(together), local_executor(together) as executor:
+            trainings = list(executor.map(functools.partial(self._train, corpus), caps))
         models = {cap.rating: Model.load(self._folder(cap), self.device) for cap in caps}
         summaries = [
             self._judge(cap, models[cap.rating], training)

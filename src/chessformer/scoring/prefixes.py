@@ -44,8 +44,7 @@ class Prefixes:
     def extend(self, slots: Ints, tokens: Ints, counts: Ints) -> Tensor:
         """Add the first `counts` tokens of each row. Returns the last hidden states."""
         steps = np.arange(tokens.shape[1])
-        real = steps < counts[:, None]
-        hidden = self._run(slots, tokens, steps * real, real, steps[:, None] >= steps)
+        hidden = self._run(slots, tokens, counts, steps * (steps < counts[:, None]), steps[:, None] >= steps)
         self._make_room(int(self.lengths[slots].max()) + len(steps))
         self.tokens[slots[:, None], self.lengths[slots, None] + steps] = tokens
         self.lengths[slots] += counts
@@ -61,8 +60,8 @@ class Prefixes:
         rows, count, depth = branches.shape
         branch, step = np.divmod(np.arange(count * depth), depth)
         sees = (branch[:, None] == branch) & (step[:, None] >= step)
-        real = np.ones((rows, count * depth), bool)
-        return self._run(slots, branches.reshape(rows, -1), step, real, sees).unflatten(1, (count, depth))
+        counts = np.full(rows, count * depth)
+        return self._run(slots, branches.reshape(rows, -1), counts, step, sees).unflatten(1, (count, depth))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(
@@ -74,7 +73,7 @@ class Prefixes:
             self.tokens = np.pad(self.tokens, ((0, 0), (0, length + 64 - self.tokens.shape[1])))
 
     @torch.no_grad()
-    def _run(self, slots: Ints, tokens: Ints, depths: Ints, real: np.ndarray, sees: np.ndarray) -> Tensor:
+    def _run(self, slots: Ints, tokens: Ints, counts: Ints, depths: Ints, sees: np.ndarray) -> Tensor:
         """`depths` counts positions past the prefix, and `sees` says which new tokens each new one sees."""
         starts, time, visible = self.lengths[slots, None], tokens.shape[1], None
         if "attention" in self.decoder.architecture.blocks:
@@ -83,7 +82,7 @@ class Prefixes:
             visible = self.tensor(((new < 0)[:, None] | among_new)[:, None])
         places = self.tensor(starts + np.arange(time))
         memory = Memory(
-            self.stores, len(self.lengths), self.tensor(slots), self.tensor(real), places, visible
+            self.stores, len(self.lengths), self.tensor(slots), self.tensor(counts), places, visible
         )
         hidden: Tensor = self.decoder(Span(self.tensor(tokens), self.tensor(starts + depths), memory))
         return hidden

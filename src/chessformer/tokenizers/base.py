@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from torch import Tensor, nn
 
-from chessformer.blocks import Span
+from chessformer.blocks import Bag, Span
 from pgn_pipeline.rules.sequences import Games, Ragged
 
 Tokens = Ragged[np.int32]
@@ -23,10 +23,10 @@ class Tokenizer(nn.Module, ABC):
         """[rows, time, width]."""
 
     @abstractmethod
-    def nats(self, hidden: Tensor, positions: Tensor, targets: Tensor) -> Tensor:
-        """The summed negative log-probability of the targets that are not PADDING."""
+    def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """The summed negative log-probability of the targets that are not PADDING. Rows begin at position 0."""
 
-    def recurrence_inputs(self, state: int) -> tuple[nn.Module, nn.Module]:
+    def recurrence_inputs(self, state: int) -> tuple[Bag, Bag]:
         """New embeddings for a recurrence's gate and value."""
         raise NotImplementedError
 

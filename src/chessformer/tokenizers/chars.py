@@ -36,6 +36,6 @@ class CharTokenizer(Tokenizer):
     def logits(self, hidden: Tensor) -> Tensor:
         return F.linear(hidden, self.characters.weight)
 
-    def nats(self, hidden: Tensor, positions: Tensor, targets: Tensor) -> Tensor:
+    def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
         logits = self.logits(hidden).flatten(0, 1)
         return F.cross_entropy(logits, targets.flatten(), ignore_index=PADDING, reduction="sum")

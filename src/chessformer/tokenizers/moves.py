@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from chessformer.blocks import Span
+from chessformer.blocks import Bag, Span
+from chessformer.losses import linear_cross_entropy
 from chessformer.presets import Architecture
 from chessformer.tokenizers.base import PADDING, Tokenizer, Tokens, framed
 from pgn_pipeline.rules import moves
@@ -63,7 +64,7 @@ _FEATURES = {  # the parts that are crossed: the deviation that their rows start
 }
 
 
-class _PartsEmbedding(nn.Module):
+class _PartsEmbedding(Bag):
     """The sum of one learned row for each of `_FEATURES`."""
 
     def __init__(self, width: int) -> None:
@@ -86,23 +87,21 @@ class _PartsEmbedding(nn.Module):
         ]
         self.table = nn.Parameter(torch.cat(rows))
 
-    def forward(self, span: Span) -> Tensor:
+    def rows(self, span: Span) -> Tensor:
         sided = span.tokens | span.positions % 2 << _SIDE_SHIFT
-        parts = sided.reshape(-1, 1) >> self.shifts & self.masks
-        rows = (parts[..., None] * self.strides).sum(1) + self.firsts
-        return F.embedding_bag(rows, self.table, mode="sum").unflatten(0, span.tokens.shape)
+        parts = sided[..., None] >> self.shifts & self.masks
+        return (parts[..., None] * self.strides).sum(-2) + self.firsts
 
 
-class _SquaresEmbedding(nn.Module):
+class _SquaresEmbedding(Bag):
     """One table of square names for both ends of a move, so that a channel can follow one square."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.squares = nn.Parameter(3 * torch.randn(64, width))
+        self.table = nn.Parameter(3 * torch.randn(64, width))
 
-    def forward(self, span: Span) -> Tensor:
-        ends = torch.stack([moves.origin_of(span.tokens), moves.target_of(span.tokens)], dim=-1)
-        return F.embedding_bag(ends.flatten(0, 1), self.squares, mode="sum").unflatten(0, span.tokens.shape)
+    def rows(self, span: Span) -> Tensor:
+        return torch.stack([moves.origin_of(span.tokens), moves.target_of(span.tokens)], dim=-1)
 
 
 class SideHead(nn.Module):
@@ -134,7 +133,8 @@ class SideHead(nn.Module):
         return by_origin.gather(1, origins) + F.embedding(paths, self.piece_table)
 
     def nats(self, hidden: Tensor, tokens: Tensor, paths: Tensor) -> Tensor:
-        path_nats = F.cross_entropy(F.linear(hidden, self.path_vectors()), paths, reduction="sum")
+        path_nats = linear_cross_entropy(hidden, self.path_vectors(), paths)
+        paths = paths.clamp(min=0)
         pieces = (moves.piece_of(tokens) - PAWN).clamp(min=0)
         by_target = F.linear(hidden, self.marks).unflatten(1, (64, -1))
         targets = moves.target_of(tokens)[:, None, None].expand(-1, 1, by_target.shape[2])
@@ -162,16 +162,13 @@ class MoveTokenizer(Tokenizer):
         embedded: Tensor = 0.1 * self.last_move(span)
         return embedded
 
-    def recurrence_inputs(self, state: int) -> tuple[nn.Module, nn.Module]:
+    def recurrence_inputs(self, state: int) -> tuple[Bag, Bag]:
         return _SquaresEmbedding(state), _PartsEmbedding(state)
 
-    def nats(self, hidden: Tensor, positions: Tensor, targets: Tensor) -> Tensor:
-        hidden, positions, targets = hidden.flatten(0, 1), positions.flatten(), targets.flatten()
+    def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
         total = hidden.new_zeros((), dtype=torch.float32)
         for side, head in enumerate((self.white, self.black)):
-            rows = ((positions % 2 == side) & (targets != PADDING)).nonzero()[:, 0]
-            tokens = targets[rows]
-            total = total + head.nats(
-                hidden.index_select(0, rows), tokens, self.path_index[tokens & IDENTITY]
-            )
+            tokens = targets[:, side::2].flatten()
+            paths = torch.where(tokens == PADDING, PADDING, self.path_index[tokens & IDENTITY])
+            total = total + head.nats(hidden[:, side::2].flatten(0, 1), tokens.clamp(min=0), paths)
         return total

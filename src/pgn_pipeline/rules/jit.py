@@ -33,7 +33,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, frees the GIL and may not allocate."""
     users_cache, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, _nrt=False)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
     finally:
         numba.config.CACHE_DIR = users_cache
 

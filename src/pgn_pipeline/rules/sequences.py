@@ -61,9 +61,9 @@ class Ragged(Generic[Item]):
         shifts = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
         return self.from_lengths(self.values[np.arange(len(shifts)) + shifts], lengths)
 
-    def padded(self, fill: int) -> NDArray[Item]:
+    def padded(self, fill: int, width: int = 0) -> NDArray[Item]:
         lengths = self.lengths
-        rows = np.full((len(self), lengths.max(initial=0)), fill, self.values.dtype)
+        rows = np.full((len(self), lengths.max(initial=width)), fill, self.values.dtype)
         rows[np.arange(rows.shape[1]) < lengths[:, None]] = self.values
         return rows
 
