@@ -4,6 +4,13 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from arena.engines import find_stockfish
+from arena.players.specs import parse_player
+from arena.simulate import Member, simulate
+from chessformer.model import Model
+from chessformer.training import train
+from toys import TOYS
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -13,3 +20,28 @@ def shared():
     if "TRANSCEND_SHARED" not in os.environ:
         pytest.skip("TRANSCEND_SHARED does not name a folder of real games")
     return Path(os.environ["TRANSCEND_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def stockfish():
+    return find_stockfish() or pytest.skip("Stockfish is not installed")
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    crowd = [Member(parse_player("expert:habit,noise=0.3"), 200), Member(parse_player("expert:habit"), 400)]
+    return simulate(crowd, tmp_path_factory.mktemp("corpus"), 3000)
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """The folder of a briefly trained model of each tokenizer."""
+    folders = {tokens: tmp_path_factory.mktemp(tokens) for tokens in TOYS}
+    for tokens, folder in folders.items():
+        train(corpus, folder, TOYS[tokens], steps=150, device="cpu")
+    return folders
+
+
+@pytest.fixture(scope="session")
+def models(trained):
+    return {tokens: Model.load(folder, "cpu") for tokens, folder in trained.items()}

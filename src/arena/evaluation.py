@@ -7,6 +7,7 @@ from pathlib import Path
 import chess
 import chess.engine
 import numpy as np
+from scipy.special import expit
 
 from arena.engines import PATIENCE_SECONDS, launch, talking_to, to_chess
 from arena.players.experts import PIECE_VALUES
@@ -20,7 +21,7 @@ _POSITIONS_PER_TASK = 250
 
 
 def win_probability(centipawns: Floats) -> Floats:
-    return 1 / (1 + np.exp(-_LOGITS_PER_CENTIPAWN * np.clip(centipawns, -_MOST_CENTIPAWNS, _MOST_CENTIPAWNS)))
+    return np.asarray(expit(_LOGITS_PER_CENTIPAWN * np.clip(centipawns, -_MOST_CENTIPAWNS, _MOST_CENTIPAWNS)))
 
 
 def boards_after(games: Games) -> list[chess.Board]:

@@ -12,7 +12,6 @@ from chessformer.presets import Architecture
 from chessformer.scan import scan, sum_rows
 
 
-
 @dataclass
 class Memory:
     """What blocks remember of earlier tokens, and where the new ones belong in it."""
@@ -116,7 +115,9 @@ class Recurrence(nn.Module):
         self.gate, self.value = gate, value
         self.initial = nn.Parameter(torch.zeros(architecture.state))
         scale = 1 / math.sqrt(architecture.state)
-        self.readout = nn.Parameter(torch.empty(2, architecture.width, architecture.state).uniform_(-scale, scale))
+        self.readout = nn.Parameter(
+            torch.empty(2, architecture.width, architecture.state).uniform_(-scale, scale)
+        )
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
         state, memory = self.initial.expand(len(x), -1), span.memory

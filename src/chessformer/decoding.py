@@ -52,8 +52,7 @@ class Sampling(DecodingRule):
 
     def choose(self, scorer: Scorer, turns: Turns) -> Ints:
         if self.decoding == "legal" and self.per == "move":
-            picks = self._pick(0, scorer.move_log_probs(turns), turns, 0)
-            return turns.legal_moves()[np.arange(len(turns)), picks]
+            return turns.legal_move(self._pick(0, scorer.move_log_probs(turns), turns, 0))
         moves = np.full(len(turns), NO_MOVE)
         for attempt in range(FREE_TRIES):
             if (lacking := moves == NO_MOVE).any():

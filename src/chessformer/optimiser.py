@@ -82,7 +82,7 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     """torch.optim.Muon does this in bfloat16 even on CPUs that emulate it, and takes no stack of matrices."""
     a, b, c = _NEWTON_SCHULZ
     tall = matrices.shape[-2] > matrices.shape[-1]
-    x = matrices.mT if tall else matrices
+    x: Tensor = matrices.mT if tall else matrices
     x = (x / (x.norm(dim=(-2, -1), keepdim=True) + 1e-7)).to(matmul_dtype(x.device))
     for _ in range(5):
         gram = x @ x.mT

@@ -108,8 +108,8 @@ _PAPERS = Optimisation(
     betas=(0.9, 0.95), weight_decay=0.1, clip=1, validation_games=64,
 )  # fmt: skip
 _OURS = Optimisation(
-    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.003, gate_rate=0.2, table_rate=0.05,
-    muon_rate=0.03, betas=(0.9, 0.99),
+    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.003, gate_rate=0.2,
+    table_rate=0.05, muon_rate=0.03, betas=(0.9, 0.99),
 )  # fmt: skip
 
 PRESETS = {

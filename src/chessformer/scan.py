@@ -23,10 +23,12 @@ def sum_rows(table: Tensor, rows: Tensor) -> Tensor:
     if table.device.type == "cpu":
         summed: Tensor = _SumRows.apply(table, rows.contiguous())  # type: ignore[no-untyped-call]
         return summed
-    return F.embedding_bag(rows.flatten(0, -2), table, mode="sum").unflatten(0, rows.shape[:-1])
+    return F.embedding_bag(rows.flatten(0, -2), table, mode="sum").view(*rows.shape[:-1], -1)
 
 
-def scan(initial: Tensor, gate_table: Tensor, gate_rows: Tensor, value_table: Tensor, value_rows: Tensor) -> Tensor:
+def scan(
+    initial: Tensor, gate_table: Tensor, gate_rows: Tensor, value_table: Tensor, value_rows: Tensor
+) -> Tensor:
     """The state after each token, [rows, time, state]."""
     if initial.device.type != "cpu":
         return scan_in_torch(initial, gate_table, gate_rows, value_table, value_rows)
@@ -70,7 +72,12 @@ class _SumRows(torch.autograd.Function):
 class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(
-        context: Any, initial: Tensor, gate_table: Tensor, gate_rows: Tensor, value_table: Tensor, value_rows: Tensor
+        context: Any,
+        initial: Tensor,
+        gate_table: Tensor,
+        gate_rows: Tensor,
+        value_table: Tensor,
+        value_rows: Tensor,
     ) -> Tensor:
         # sigmoid(a + b + bias) = 1 / (1 + odds(a) × odds(b)), so only the table needs exponentials.
         odds = (-gate_table - _GATE_BIAS / 2).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT).exp()
@@ -85,7 +92,9 @@ class _Scan(torch.autograd.Function):
         initial, odds, gate_rows, value_table, value_rows, states = context.saved_tensors
         gradients = [torch.zeros_like(tensor) for tensor in (initial, odds, value_table)]
         scratch = initial.new_empty(2, initial.shape[1])
-        _backward(*_arrays(outer.contiguous(), initial, odds, gate_rows, value_rows, states, *gradients, scratch))
+        _backward(
+            *_arrays(outer.contiguous(), initial, odds, gate_rows, value_rows, states, *gradients, scratch)
+        )
         return gradients[0], gradients[1], None, gradients[2], None
 
 
@@ -103,7 +112,9 @@ def _spread(outer: Floats, rows: Ints, gradient: Floats) -> None:
 
 
 @kernel
-def _forward(initial: Floats, odds: Floats, gate_rows: Ints, values: Floats, value_rows: Ints, states: Floats) -> None:
+def _forward(
+    initial: Floats, odds: Floats, gate_rows: Ints, values: Floats, value_rows: Ints, states: Floats
+) -> None:
     for game, time in np.ndindex(states.shape[:2]):
         state, before = states[game, time], states[game, time - 1] if time else initial[game]
         first, second = odds[gate_rows[game, time, 0]], odds[gate_rows[game, time, 1]]

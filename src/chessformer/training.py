@@ -97,12 +97,10 @@ def train(
     if not 0 < (steps or minutes or 0) < math.inf:
         raise SettingError("The budget, in steps or minutes, must be above zero.")
     if objective not in OBJECTIVES:
-        raise SettingError(
-            f"There is no objective {objective!r}. The objectives are: {', '.join(OBJECTIVES)}."
-        )
+        raise SettingError(f"There is no objective {objective!r}. Use one of: {', '.join(OBJECTIVES)}.")
     card = {
-        "corpus": corpus.fingerprint, "cap": corpus.cap, "preset": preset.model_dump(), "objective": objective,
-        "steps": steps, "minutes": minutes, "seed": seed,
+        "corpus": corpus.fingerprint, "cap": corpus.cap, "preset": preset.model_dump(),
+        "objective": objective, "steps": steps, "minutes": minutes, "seed": seed,
     }  # fmt: skip
     with claim(out, "training", card):
         if not (out / SUMMARY_FILE).exists():

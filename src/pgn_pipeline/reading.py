@@ -105,7 +105,8 @@ def read_games(
 
 def _blocks(chunks: Iterable[bytes], path: Path, skip: int) -> Iterator[Block]:
     """Cut the stream where a game is likely to begin."""
-    pending, size, damage, first = [], 0, None, True
+    pending: list[bytes] = []
+    size, damage, first = 0, None, True
     try:
         for chunk in filter(None, chunks):
             if first and chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -23,7 +23,9 @@ def cores() -> int:
 def local_executor(threads: int | None = None) -> Iterator[Executor]:
     """A thread a core, by default. Leaving early, as on Ctrl-C, abandons the tasks that remain."""
     abandoned = threading.Event()
-    executor = ThreadPoolExecutor(threads or cores(), initializer=setattr, initargs=(_worker, "abandoned", abandoned))
+    executor = ThreadPoolExecutor(
+        threads or cores(), initializer=setattr, initargs=(_worker, "abandoned", abandoned)
+    )
     try:
         yield executor
     finally:

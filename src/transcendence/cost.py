@@ -40,9 +40,10 @@ class Cost:
             f", with about {duration(self.engine_seconds)} of engine time" if self.engine_seconds else ""
         )
         return (
-            f"Expected cost: {self.models} models of {self.parameters:,} parameters, each up to {self.steps:,} "
-            f"steps and {self.tokens:,} tokens. That is roughly {duration(self.training_seconds)} of training on "
-            f"this machine's {self.device}. Then about {self.games:,} games{thinking}."
+            f"Expected cost: {self.models} models of {self.parameters:,} parameters, each for up to "
+            f"{self.steps:,} steps and {self.tokens:,} tokens. That is roughly "
+            f"{duration(self.training_seconds)} of training on this machine's {self.device}. "
+            f"Then about {self.games:,} games{thinking}."
         )
 
 
@@ -76,12 +77,13 @@ def _seconds_per_token(decoder: Decoder, preset: Preset, device: torch.device) -
     )
     size = min(preset.optimisation.batch_tokens, preset.optimisation.pass_tokens)
     batch = next(batches_of(games, preset.architecture, size, np.random.default_rng(0)))
-    rows, times = torch.from_numpy(batch).to(device, torch.int64), []
+    rows = torch.from_numpy(batch).to(device, torch.int64)
+    times: list[float] = []
     while len(times) < 2 or (len(times) < 10 and sum(times) < 1):
         began = time.perf_counter()
         with mixed_precision(device):
             loss = next_token(decoder, rows)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         loss.item()
         times.append(time.perf_counter() - began)
     return min(times) / rows[:, 1:].numel()

@@ -14,7 +14,7 @@ from arena.ratings.likelihood import Rating
 from pgn_pipeline.folders import replacing
 from pgn_pipeline.records import Table
 from transcendence.summary import ModelSummary, Summary
-from transcendence.wording import method
+from transcendence.wording import cap_title, method
 
 BLUE, VERMILION, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 _PANELS_PER_ROW = 3
@@ -71,7 +71,7 @@ def _against_temperature(axes: Axes, model: ModelSummary, values: Sequence[Ratin
         fixed - 0.3, fixed + 0.3, color="#F0E442", alpha=0.3, linewidth=0, zorder=0, label="Fixed in advance"
     )
     axes.set_xticks(places, [f"{temperature:g}" for temperature in temperatures], fontsize=8)
-    axes.set(xlabel="Temperature", xlim=(-0.5, len(values) - 0.5), title=f"Cap {model.cap}")
+    axes.set(xlabel="Temperature", xlim=(-0.5, len(values) - 0.5), title=cap_title(model.cap))
     axes.grid(axis="y")
 
 
@@ -137,8 +137,8 @@ def states_figure(table: Table, judge: str) -> Figure:
         for side, (marker, name) in enumerate((("o", "White to move"), ("^", "Black to move"))):
             turn = ply % 2 == side
             dots = panel.scatter(
-                x[turn], y[turn], c=chance[turn], marker=marker, s=9, cmap="cividis", vmin=0, vmax=1, linewidths=0,
-                rasterized=True,
+                x[turn], y[turn], c=chance[turn], marker=marker, s=9, cmap="cividis", vmin=0, vmax=1,
+                linewidths=0, rasterized=True,
             )  # fmt: skip
             if panel is axes[0]:
                 panel.scatter([], [], marker=marker, s=16, color=GREY, label=name)
@@ -147,7 +147,7 @@ def states_figure(table: Table, judge: str) -> Figure:
     figure.colorbar(dots, ax=axes, shrink=0.8, format=PercentFormatter(1), label="White's win probability")
     figure.legend(loc="outside lower center", ncols=2, fontsize=8)
     figure.suptitle(
-        f"t-SNE of last-layer states on held-out positions; win probability by {judge}",
+        f"t-SNE of last-layer states; win probability by {judge}",
         fontsize=8,
         color=GREY,
     )

@@ -1,6 +1,7 @@
 """A whole study: games, a model under each cap, tournaments, hidden states, and the report."""
 
 import functools
+import itertools
 import logging
 import math
 import platform
@@ -43,6 +44,7 @@ from transcendence.summary import (
     TemperatureRow,
 )
 from transcendence.teachers import Cap, Teachers, real_teachers, simulated_teachers
+from transcendence.wording import cap_title
 
 _log = logging.getLogger(__name__)
 _LIBRARIES = ("chess-transcendence", "torch", "numba", "numpy", "chess", "scikit-learn")
@@ -128,9 +130,14 @@ class _Study:
             for cap, training in zip(caps, trainings, strict=True)
         ]
         states = analyze_states(
-            {f"Cap {rating}": model for rating, model in models.items()}, corpus, self.out / "states",
-            positions=recipe.report.positions, seed=recipe.seed, stockfish=self.stockfish, progress=self.progress,
-        )  # fmt: skip
+            {cap_title(rating): model for rating, model in models.items()},
+            corpus,
+            self.out / "states",
+            positions=recipe.report.positions,
+            seed=recipe.seed,
+            stockfish=self.stockfish,
+            progress=self.progress,
+        )
         architecture = recipe.training.resolved().architecture
         return Summary(
             models=summaries,
@@ -145,7 +152,7 @@ class _Study:
             versions={
                 "python": platform.python_version(),
                 **{library: version(library) for library in _LIBRARIES},
-                "stockfish": self.stockfish and engine_name(self.stockfish),
+                "stockfish": engine_name(self.stockfish) if self.stockfish else None,
                 "ladder measured with": ladder.calibration()["stockfish"],
             },
             hardware=_hardware(choose_device(self.device)),
@@ -184,8 +191,8 @@ class _Study:
             opponents = [list({o.name: o for o in rungs + self.opponents}.values()) for rungs in nearest]
             measured = rate_against(tournament, players, opponents, plan.games)
             matches = [Match(player, cap.best, plan.match_games) for player in players] if cap.best else []
-            direct = tournament.play(matches, "against the best in the data") or [None for _ in players]
-        rows = [_row(cap, *parts) for parts in zip(plan.all_temperatures, measured, direct, strict=True)]
+            direct = tournament.play(matches, "against the best in the data")
+        rows = [_row(cap, *parts) for parts in itertools.zip_longest(plan.all_temperatures, measured, direct)]
         lowest_lead = rows[plan.all_temperatures.index(plan.temperature)].lead.low
         return ModelSummary(
             name=cap.name,

@@ -7,12 +7,16 @@ from transcendence.summary import ModelSummary, Summary
 def headline(summary: Summary) -> str:
     passed, total = sum(model.transcends for model in summary.models), len(summary.models)
     if total == 1:
-        return f"{'Yes. The model passed' if passed else 'No. The model did not pass'} the best player in its data."
-    if passed == 0:
-        return f"No. None of the {total} models passed the best player in its data."
-    if passed == total:
-        return f"Yes. Each of the {total} models passed the best player in its data."
-    return f"In part. {passed} of the {total} models passed the best player in {'its' if passed == 1 else 'their'} data."
+        subject = "Yes. The model passed" if passed else "No. The model did not pass"
+    elif passed in (0, total):
+        subject = f"{'Yes. Each' if passed else 'No. None'} of the {total} models passed"
+    else:
+        subject = f"In part. {passed} of the {total} models passed"
+    return f"{subject} the best player in {'their' if 1 < passed < total else 'its'} data."
+
+
+def cap_title(cap: int) -> str:
+    return f"Cap {cap}".replace("-", "−")
 
 
 def signed(lead: Rating) -> str:
@@ -34,7 +38,8 @@ def method(summary: Summary) -> str:
     tokens = {"chars": "character", "moves": "move"}[summary.tokens]
     per = {"char": "character", "move": "move"}[summary.temperature_per]
     games = "Simulated crowd" if summary.crowd else "Real games"
-    return f"{games}; {summary.models[0].preset} with {tokens} tokens; {summary.decoding} decoding; temperature per {per}"
+    model = f"preset {summary.models[0].preset}, a token a {tokens}"
+    return f"{games}; {model}; {summary.decoding} decoding; temperature per {per}"
 
 
 def duration(seconds: float) -> str:

@@ -58,7 +58,7 @@ class RandomMover(Player):
 
     def choose(self, turns: Turns) -> Ints:
         picks = turns.dice(RANDOM_MOVE) * turns.games.legal_counts[turns.slots]
-        return turns.games.legal[turns.slots, picks.astype(np.int64)]
+        return turns.legal_move(picks.astype(np.int64))
 
 
 class Noisy(Player):

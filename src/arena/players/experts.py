@@ -38,7 +38,7 @@ class Expert(Player):
     def choose(self, turns: Turns) -> Ints:
         picks = np.zeros(len(turns), np.int64)
         _pick_best(self.values(turns), turns.games.legal_counts[turns.slots], turns.dice(TIE_BREAK), picks)
-        return turns.games.legal[turns.slots, picks]
+        return turns.legal_move(picks)
 
 
 class MaterialExpert(Expert):

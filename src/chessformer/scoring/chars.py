@@ -79,7 +79,7 @@ class CharScorer(Scorer):
             fits = np.where(letters == PADDING, _MAY_FOLLOW_MOVE, letters == np.arange(len(ALPHABET)))
             fits &= possible[rows, :, None]  # [rows, moves, characters]
             characters = pick(
-                self.logits(hidden).masked_fill(tensor(~fits.any(1)), -math.inf), turns[rows], step
+                self.logits(hidden).masked_fill(tensor(fits.sum(1) == 0), -math.inf), turns[rows], step
             )
             possible[rows] = fits[np.arange(len(rows)), :, characters]
             going = possible[rows].sum(1) > 1
@@ -87,4 +87,4 @@ class CharScorer(Scorer):
             if not len(rows):
                 break
             hidden = self._append(turns[rows], characters)
-        return turns.legal_moves()[np.arange(len(turns)), possible.argmax(1)]
+        return turns.legal_move(possible.argmax(1))

@@ -33,13 +33,13 @@ class MoveScorer(Scorer):
         return self._log_probs(turns, PATH_INDEX[moves & IDENTITY]).gather(2, pieces[..., None])[..., 0]
 
     def write_move(self, turns: Turns, pick: Pick, *, legal: bool) -> Ints:
-        moves, rows = turns.legal_moves(), np.arange(len(turns))
         if legal:
-            return moves[rows, pick(self.move_log_probs(turns), turns, 0)]
+            return turns.legal_move(pick(self.move_log_probs(turns), turns, 0))
+        moves = turns.legal_moves()
         every_path = np.tile(np.arange(len(PATHS)), (len(turns), 1))
         path, piece = np.divmod(pick(self._log_probs(turns, every_path).flatten(1), turns, 0), PIECES)
         written = (moves & IDENTITY == PATHS[path, None]) & (piece_of(moves) == PAWN + piece[:, None])
-        return np.where(written.any(1), moves[rows, written.argmax(1)], NO_MOVE)
+        return np.where(written.any(1), turns.legal_move(written.argmax(1)), NO_MOVE)
 
     def _log_probs(self, turns: Turns, paths: Ints) -> Tensor:
         """Of each of these paths with each piece: [rows, paths, PIECES]."""

@@ -61,7 +61,7 @@ class Prefixes:
         branch, step = np.divmod(np.arange(count * depth), depth)
         sees = (branch[:, None] == branch) & (step[:, None] >= step)
         counts = np.full(rows, count * depth)
-        return self._run(slots, branches.reshape(rows, -1), counts, step, sees).unflatten(1, (count, depth))
+        return self._run(slots, branches.reshape(rows, -1), counts, step, sees).view(rows, count, depth, -1)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(

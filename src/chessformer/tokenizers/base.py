@@ -24,7 +24,7 @@ class Tokenizer(nn.Module, ABC):
 
     @abstractmethod
     def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        """The summed negative log-probability of the targets that are not PADDING. Rows begin at position 0."""
+        """The summed negative log-probability of all targets but PADDING. Rows begin at position 0."""
 
     def recurrence_inputs(self, state: int) -> tuple[Bag, Bag]:
         """New embeddings for a recurrence's gate and value."""

@@ -128,7 +128,7 @@ class SideHead(nn.Module):
 
     def piece_logits(self, hidden: Tensor, paths: Tensor) -> Tensor:
         """[rows, choices, PIECES], for paths of [rows, choices]."""
-        by_origin = F.linear(hidden, self.pieces).unflatten(1, (64, PIECES))
+        by_origin = F.linear(hidden, self.pieces).view(-1, 64, PIECES)
         origins = self.origins[paths][..., None].expand(-1, -1, PIECES)
         return by_origin.gather(1, origins) + F.embedding(paths, self.piece_table)
 

@@ -106,6 +106,10 @@ class Turns:
         moves = self.games.legal[self.slots, : counts.max()]
         return np.where(np.arange(moves.shape[1]) < counts[:, None], moves, NO_MOVE)
 
+    def legal_move(self, columns: Ints) -> Ints:
+        """One of `legal_moves()` for each turn."""
+        return self.games.legal[self.slots, columns]
+
     def legal_san(self) -> Bytes:
         """The ASCII text of each of `legal_moves()`, padded with at least one zero."""
         moves = self.legal_moves()
@@ -127,7 +131,9 @@ class Turns:
 
 
 @kernel
-def _push(slots: Ints, moves: Ints, positions: Ints, plies: Ints, history: Ints, played: Ints) -> None:
+def _push(
+    slots: Ints, moves: Ints, positions: Ints, plies: Ints, history: Ints, played: NDArray[np.bool_]
+) -> None:
     for row, slot in enumerate(slots):
         position = load(positions[slot])
         move = complete_move(position, moves[row] & IDENTITY) if moves[row] > 0 else NO_MOVE

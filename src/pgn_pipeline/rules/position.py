@@ -55,8 +55,12 @@ def _on_back_ranks(files: str) -> int:
 
 
 START = Position(
-    int(RANKS[1] | RANKS[6]),
-    *map(_on_back_ranks, ("bg", "cf", "ah", "d", "e")),
+    pawns=int(RANKS[1] | RANKS[6]),
+    knights=_on_back_ranks("bg"),
+    bishops=_on_back_ranks("cf"),
+    rooks=_on_back_ranks("ah"),
+    queens=_on_back_ranks("d"),
+    kings=_on_back_ranks("e"),
     ours=int(RANKS[0] | RANKS[1]),
     theirs=int(RANKS[6] | RANKS[7]),
     turn=WHITE,

@@ -1,0 +1,209 @@
+import io
+import sys
+from collections import Counter
+
+import chess
+import chess.pgn
+import numpy as np
+import pytest
+
+from arena import ladder
+from arena.engines import EngineError
+from arena.evaluation import whites_chances
+from arena.measure import measure
+from arena.players.base import Player, RandomMover
+from arena.players.specs import parse_player
+from arena.ratings.files import rate_files
+from arena.ratings.likelihood import Anchor, Record, fit
+from arena.referee import Pairings, play_games
+from arena.simulate import rated_crowd, simulate
+from arena.tournament import GAMES_FILE
+from oracle import board_after, move_of, random_game, stored
+from pgn_pipeline.errors import FolderError, SettingError
+from pgn_pipeline.records import moves_of
+from pgn_pipeline.rules.live import Turns
+from pgn_pipeline.rules.moves import NO_MOVE
+from pgn_pipeline.rules.sequences import replay
+from toys import stopping_at
+
+VALUES = dict(zip([None, *chess.PIECE_TYPES], [0, 1, 3, 3, 5, 9, 0], strict=True))
+
+
+def gain(board, move):
+    taken = 1 if board.is_en_passant(move) else VALUES[board.piece_type_at(move.to_square)]
+    return taken + (VALUES[move.promotion] - 1 if move.promotion else 0)
+
+
+def after(board, move):
+    board = board.copy(stack=False)
+    board.push(move)
+    return board
+
+
+def material_value(board, move):
+    later = after(board, move)
+    replies = [gain(later, reply) for reply in later.generate_legal_captures()]
+    return 1000 if later.is_checkmate() else gain(board, move) - max(replies, default=0)
+
+
+def habit_value(board, move):
+    piece, later = board.piece_type_at(move.from_square), after(board, move)
+    value = gain(board, move) + 1.5 * later.is_check()
+    value -= 0.3 * VALUES[piece] * later.is_attacked_by(later.turn, move.to_square)
+    if piece == chess.PAWN:
+        return (
+            value
+            + 4 * chess.square_rank(move.to_square if board.turn else chess.square_mirror(move.to_square)) / 7
+        )
+    value -= 2 * (board.ply() >= 2 and board.move_stack[-2].to_square == move.from_square)
+    steps = chess.square_distance(move.to_square, board.king(not board.turn))
+    return value - (0.5 if piece == chess.KING else 0.3 * (7 - steps) / 7)
+
+
+@pytest.mark.parametrize(
+    ("spec", "value"), [("expert:material", material_value), ("expert:habit", habit_value)]
+)
+def test_experts_follow_their_descriptions(spec, value):
+    boards = [board for seed in range(100) if not (board := random_game(seed, seed)).is_game_over()]
+    moves = parse_player(spec).choose(Turns.following(replay(stored(boards))))
+    for board, move in zip(boards, moves, strict=True):
+        assert value(board, move_of(move)) == pytest.approx(
+            max(value(board, other) for other in board.legal_moves)
+        )
+
+
+def test_ties_are_broken_evenly_and_noise_has_its_rate():
+    counts = Counter(parse_player("expert:habit,noise=0.4").choose(Turns.after([""] * 8000)).tolist())
+    assert len(counts) == 20
+    for move, count in counts.items():
+        double_push = move_of(move).to_square // 8 == 3
+        assert count / 8000 == pytest.approx(0.4 / 20 + double_push * 0.6 / 8, abs=0.012)
+
+
+def play(players, games):
+    numbers = np.arange(games)
+    return play_games(players, Pairings(numbers % 2, 1 - numbers % 2, numbers), "test")
+
+
+def test_the_referee_agrees_with_python_chess_whatever_the_batch_size():
+    players = [parse_player("expert:material,noise=0.7"), RandomMover()]
+    games = play(players, 150)
+    for moves, game in zip(moves_of(games), games.to_pylist(), strict=True):
+        board = board_after(moves)
+        assert board.is_game_over() or board.is_repetition() or board.is_fifty_moves() or board.ply() == 180
+        assert game["result"] == (board.result() if board.is_checkmate() else "1/2-1/2")
+    players[1].games_at_once = 7
+    assert play(players, 150) == games
+
+
+class GivesUp(Player):
+    name = "gives up"
+
+    def choose(self, turns):
+        return np.where(turns.plies < 4, RandomMover().choose(turns), NO_MOVE)
+
+
+def test_forfeits_are_counted_against_the_right_side(tmp_path):
+    [[loser], [winner]] = [
+        measure([first], tmp_path / first.name, opponents=[second], games=10)[0].matches
+        for first, second in [(GivesUp(), RandomMover()), (RandomMover(), GivesUp())]
+    ]
+    assert (loser.losses, loser.forfeits, loser.moves) == (10, 10, 20)
+    assert (winner.wins, winner.forfeits, winner.moves) == (10, 0, 25)
+
+
+def test_a_tournament_resumes_to_the_same_games_and_its_pgn_tells_the_same_story(tmp_path):
+    player, opponent = parse_player("expert:habit,noise=0.6"), RandomMover()
+    player.games_per_task = 8
+    with pytest.raises(KeyboardInterrupt):
+        measure([player], tmp_path / "broken", opponents=[opponent], games=60, progress=stopping_at(0.5))
+    [resumed], [whole] = (
+        measure([player], tmp_path / n, opponents=[opponent], games=60) for n in ("broken", "whole")
+    )
+    text = (tmp_path / "broken" / GAMES_FILE).read_text()
+    assert text == (tmp_path / "whole" / GAMES_FILE).read_text()
+    assert resumed.rating == whole.rating == rate_files([tmp_path / "whole"]).players[player.name].rating
+
+    stream = io.StringIO(text)
+    games = list(iter(lambda: chess.pgn.read_game(stream), None))
+    assert [game.headers["White"] for game in games] == [player.name, "random"] * 30
+    assert len({str(game.mainline_moves()) for game in games}) == 60
+    assert not any(game.errors for game in games)
+    assert (
+        sum(g.headers["Result"] == ("1-0", "0-1")[i % 2] for i, g in enumerate(games))
+        == whole.matches[0].wins
+    )
+    with pytest.raises(FolderError, match="games was 60"):
+        measure([player], tmp_path / "whole", opponents=[opponent], games=61)
+
+
+def test_the_ladder_finds_and_rates_a_player_between_two_rungs(tmp_path):
+    [found] = measure([parse_player("expert:material,noise=0.5")], tmp_path, games=150)
+    weaker, stronger = (ladder.anchors()[f"expert:material,noise={noise}"].rating for noise in (0.6, 0.4))
+    assert weaker < found.rating.rating < stronger
+    assert len({ladder.kind_of(match.opponent) for match in found.matches}) >= 2
+
+
+def test_the_shipped_ladder_follows_from_its_games():
+    shipped = ladder.calibration()
+    ratings = fit([Record(**match) for match in shipped["matches"]], {ladder.ANCHOR: Anchor(1552)})
+    assert {name: rung["rating"] for name, rung in shipped["rungs"].items()} == {
+        name: round(ratings[name].rating) for name in ladder.RUNGS
+    }
+
+
+def test_simulated_games_carry_measured_ratings(tmp_path):
+    crowd = rated_crowd([parse_player("expert:habit,noise=0.4"), RandomMover()])
+    known = ladder.anchors()
+    assert known["expert:habit,noise=0.5"].rating < crowd[0].rating < known["expert:habit,noise=0.25"].rating
+    games = next(simulate(crowd, tmp_path, 50).tables()).to_pylist()
+    assert {(game[side], game[f"{side}_elo"]) for game in games for side in ("white", "black")} == {
+        ("expert:habit,noise=0.4", crowd[0].rating),
+        ("random", known["random"].rating),
+    }
+
+
+@pytest.mark.parametrize("limit", ["depth=1", "ms=5"])
+def test_a_real_stockfish_beats_the_random_mover(stockfish, limit):
+    games = play([parse_player(f"stockfish:level=10,{limit}"), RandomMover()], 6)
+    assert sum(result == ("1-0", "0-1")[i % 2] for i, result in enumerate(games["result"].to_pylist())) >= 5
+
+
+def test_win_probabilities(stockfish):
+    mate_in_one = chess.Board("r3k3/8/8/8/8/8/5PPP/6K1 b - - 0 1")
+    assert whites_chances([mate_in_one], stockfish, 4) == pytest.approx([0.02455], abs=1e-5)
+    assert whites_chances([mate_in_one, chess.Board()], None, 4) == pytest.approx([0.32379, 0.5], abs=1e-5)
+
+
+def test_an_engine_that_dies_is_an_error_and_never_a_win(tmp_path):
+    program = tmp_path / "engine"
+    program.write_text(
+        f"#!{sys.executable}\nimport sys\nfor line in sys.stdin:\n"
+        "    print({'uci': 'uciok', 'isready': 'readyok'}.get(line.strip(), ''), flush=True)\n"
+        "    if line.startswith('go'): sys.exit(1)\n"
+    )
+    program.chmod(0o755)
+    with pytest.raises(EngineError, match="failed as a UCI engine"):
+        measure(
+            [RandomMover()], tmp_path / "out", opponents=[parse_player(f"uci:{program},depth=1")], games=2
+        )
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ("stockfsh:level=1", "kinds are"),
+        ("expert:habit,noice=0.5", "no option noice"),
+        ("expert:habit,noise=50", "from 0 to 1"),
+        ("expert:habit,push=lots", "push=lots"),
+        ("stockfish:level=21", "0 to 20"),
+        ("random,noise=0,noise=1", "twice"),
+    ],
+)
+def test_a_bad_player_is_explained(spec, message):
+    with pytest.raises(SettingError, match=message):
+        parse_player(spec)
+
+
+def test_a_player_has_one_name_however_it_is_typed():
+    assert parse_player("expert:habit, noise = 0.50,push=4,check=2").name == "expert:habit,check=2,noise=0.5"

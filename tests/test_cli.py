@@ -1,0 +1,78 @@
+"""The command line's contract, through the installed program."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CLEAN = Path(__file__).parent / "cases" / "pgn" / "clean.pgn"
+
+
+def run(*arguments, cwd=None):
+    command = [Path(sys.executable).with_name("transcend"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd)
+
+
+def answer(*arguments):
+    done = run(*arguments, "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_filter_and_export(tmp_path):
+    out = tmp_path / "my gámes"
+    assert answer("filter", CLEAN, "--out", out).items() >= {"read": 3, "kept": 3, "skipped": {}}.items()
+    lines = run("export", out, "--format", "jsonl").stdout.splitlines()
+    assert len(lines) == 3 and json.loads(lines[0]).keys() >= {"white_elo", "black_elo", "result", "moves"}
+
+
+def test_from_simulation_to_ratings(tmp_path):
+    games, model, matches = (tmp_path / name for name in ("games", "model", "matches"))
+    assert answer("simulate", "--out", games, "--games", 600)["kept"] == 600
+    trained = answer("train", games, "--out", model, "--preset", "tiny", "--max-elo", 100, "--steps", 5)
+    assert trained["steps"] == 5 and trained["parameters"] > 10**6 and trained["val_nats_per_ply"] > 0
+
+    played = answer(
+        "arena", model, "--out", matches, "--opponent", "random", "--opponent", "expert:habit,noise=0.75",
+        "--temperature", 0.5, "--temperature", 1, "--games", 20,
+    )  # fmt: skip
+    assert [(m["temperature"], m["wins"] + m["draws"] + m["losses"]) for m in played["matches"]] == [
+        (0.5, 20), (0.5, 20), (1, 20), (1, 20),
+    ]  # fmt: skip
+    assert played["moves"] > 80 and played["seconds"] > 0
+
+    players = answer("rate", matches / "games.pgn", "--anchor", "expert:habit,noise=0.75=100")["players"]
+    assert len(players) == 4 and players["expert:habit,noise=0.75"]["rating"] == 100
+    assert players["random"]["low"] < players["random"]["rating"] < players["random"]["high"]
+    assert players["random"].keys() >= {"glicko2", "rd"}
+
+    states = answer(
+        "analyze", "states", "--model", model, "--corpus", games, "--out", tmp_path / "map", "--positions", 30
+    )
+    assert states["positions"] == 30 and (tmp_path / "map" / "states.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["filter", "missing.pgn", "--out", "out"], "missing.pgn does not exist"),
+        (["export", "."], "is not a corpus"),
+        (["arena", "nobody", "--out", "out"], "'nobody' is neither"),
+        (["arena", "random", "--out", "out", "--stockfish", "missing"], "no program missing"),
+        (["rate", CLEAN, "--anchor", "1500"], "NAME=RATING"),
+        (["study", "default", "--data", CLEAN], "takes no --data"),
+        (["study", "real-games"], "--data"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, cause):
+    done = run(*arguments, cwd=tmp_path)
+    assert done.returncode == 1 and not done.stdout
+    assert cause in done.stderr and "Traceback" not in done.stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_help_needs_no_heavy_library():
+    code = "import sys, transcendence.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,39 @@
+import json
+import shutil
+
+import pytest
+
+from pgn_pipeline.corpus import MANIFEST, Corpus, Split
+from pgn_pipeline.errors import FolderError, InputError
+from pgn_pipeline.export import export
+from pgn_pipeline.folders import claim
+
+
+def test_splits_share_no_game_and_do_not_depend_on_the_cap(corpus):
+    texts = {split: list(export(corpus.only(split), "text")) for split in Split}
+    assert sum(map(len, texts.values())) == 3000
+    assert 30 < len(texts[Split.TEST]) < 90
+    assert not set(texts[Split.TRAINING]) & set(texts[Split.VALIDATION] + texts[Split.TEST])
+    assert set() < set(export(corpus.capped(200).only(Split.TEST), "text")) < set(texts[Split.TEST])
+
+
+def test_a_newer_or_damaged_corpus_is_named(corpus, tmp_path):
+    copy = shutil.copytree(corpus.folder, tmp_path / "copy")
+    shard = next(copy.glob("*.parquet"))
+    data = bytearray(shard.read_bytes())
+    data[len(data) // 2] ^= 1
+    shard.write_bytes(data)
+    with pytest.raises(InputError, match=shard.name):
+        Corpus.open(copy).size()
+    (copy / MANIFEST).write_text(json.dumps(corpus.manifest | {"format_version": 99}))
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        Corpus.open(copy)
+
+
+def test_a_folder_in_use_is_refused(tmp_path):
+    with (
+        claim(tmp_path, "corpus", {}),
+        pytest.raises(FolderError, match="Another run"),
+        claim(tmp_path, "corpus", {}),
+    ):
+        pass

@@ -1,0 +1,48 @@
+"""The examples in the docs run, and their links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from chessformer.decoder import Decoder
+from chessformer.presets import PRESETS
+from transcendence.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/**/*.md")]
+
+
+def examples(page, language):
+    found = re.findall(
+        rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL
+    )
+    assert found
+    return "".join(found)
+
+
+def test_python_examples(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(examples("python.md", "python"), {})
+    assert "5,000 steps" in capsys.readouterr().out
+
+
+def test_command_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for line in examples("commands.md", "sh").splitlines():
+        result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.exit_code == 0 and result.stdout, line
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_presets_sizes(name):
+    size = Decoder(PRESETS[name].architecture).parameter_count
+    assert f"| `{name}` | {size:,} |" in (ROOT / "docs" / "method.md").read_text(encoding="utf-8")
+
+
+def test_links():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
