@@ -49,9 +49,7 @@ def main() -> None:
     (options.out / "summary.json").write_text(json.dumps({"studies": studies}, separators=(",", ":")) + "\n")
     for study in studies:
         passed = sum(model["transcends"] for model in study["models"])
-        print(
-            f"seed {study['seed']}: {study['wall_seconds']} s, {passed} of {len(study['models'])} models transcend"
-        )
+        print(f"seed {study['seed']}: {study['wall_seconds']} s, {passed} models transcend")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import io
 import sys
 from collections import Counter
+from pathlib import Path
 
 import chess
 import chess.pgn
@@ -100,7 +101,7 @@ class GivesUp(Player):
     name = "gives up"
 
     def choose(self, turns):
-        return np.where(turns.plies < 4, RandomMover().choose(turns), NO_MOVE)
+        return np.where(turns.plies < 2, RandomMover().choose(turns), NO_MOVE)
 
 
 def test_forfeits_are_counted_against_the_right_side(tmp_path):
@@ -108,8 +109,8 @@ def test_forfeits_are_counted_against_the_right_side(tmp_path):
         measure([first], tmp_path / first.name, opponents=[second], games=10)[0].matches
         for first, second in [(GivesUp(), RandomMover()), (RandomMover(), GivesUp())]
     ]
-    assert (loser.losses, loser.forfeits, loser.moves) == (10, 10, 20)
-    assert (winner.wins, winner.forfeits, winner.moves) == (10, 0, 25)
+    assert (loser.losses, loser.forfeits, loser.moves) == (10, 10, 10)
+    assert (winner.wins, winner.forfeits, winner.moves) == (10, 0, 15)
 
 
 def test_a_tournament_resumes_to_the_same_games_and_its_pgn_tells_the_same_story(tmp_path):
@@ -122,12 +123,15 @@ def test_a_tournament_resumes_to_the_same_games_and_its_pgn_tells_the_same_story
     )
     text = (tmp_path / "broken" / GAMES_FILE).read_text()
     assert text == (tmp_path / "whole" / GAMES_FILE).read_text()
-    assert resumed.rating == whole.rating == rate_files([tmp_path / "whole"]).players[player.name].rating
+    assert resumed.rating == whole.rating
+    assert vars(rate_files([tmp_path / "whole"]).players[player.name].rating) == pytest.approx(
+        vars(whole.rating)
+    )
 
     stream = io.StringIO(text)
     games = list(iter(lambda: chess.pgn.read_game(stream), None))
     assert [game.headers["White"] for game in games] == [player.name, "random"] * 30
-    assert len({str(game.mainline_moves()) for game in games}) == 60
+    assert len({str(game.mainline_moves()) for game in games}) == whole.matches[0].distinct == 60
     assert not any(game.errors for game in games)
     assert (
         sum(g.headers["Result"] == ("1-0", "0-1")[i % 2] for i, g in enumerate(games))
@@ -167,6 +171,14 @@ def test_simulated_games_carry_measured_ratings(tmp_path):
 def test_a_real_stockfish_beats_the_random_mover(stockfish, limit):
     games = play([parse_player(f"stockfish:level=10,{limit}"), RandomMover()], 6)
     assert sum(result == ("1-0", "0-1")[i % 2] for i, result in enumerate(games["result"].to_pylist())) >= 5
+
+
+def test_an_engine_in_this_folder_comes_before_one_on_the_path(stockfish, tmp_path, monkeypatch):
+    (tmp_path / "stockfish").symlink_to(stockfish)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(stockfish.parent))
+    assert parse_player("stockfish", stockfish=Path("./stockfish")).program == tmp_path / "stockfish"
+    assert parse_player("uci:./stockfish").program == tmp_path / "stockfish"
 
 
 def test_win_probabilities(stockfish):

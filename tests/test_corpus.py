@@ -17,6 +17,12 @@ def test_splits_share_no_game_and_do_not_depend_on_the_cap(corpus):
     assert set() < set(export(corpus.capped(200).only(Split.TEST), "text")) < set(texts[Split.TEST])
 
 
+def test_a_sample_begins_any_larger_one(corpus):
+    small, large = corpus.sample(10), corpus.sample(100)
+    assert [game.tolist() for game in small] == [game.tolist() for game in large][:10]
+    assert (len(large), len(corpus.sample(10**6))) == (100, 3000)
+
+
 def test_a_newer_or_damaged_corpus_is_named(corpus, tmp_path):
     copy = shutil.copytree(corpus.folder, tmp_path / "copy")
     shard = next(copy.glob("*.parquet"))

@@ -53,7 +53,9 @@ def test_a_character_models_move_probabilities_are_those_of_its_text(models):
             ids = IDS[list((prompt + board_after(history).san(move_of(move)).rstrip("+#")).encode())]
             chances = decoder.tokenizer.logits(uncached(decoder, ids)).softmax(1)
             spelled = math.prod(chances[at - 1, ids[at]] for at in range(len(prompt), len(ids)))
-            assert log_prob.exp() == pytest.approx(spelled * chances[-1, IDS[list(b" ;+#")]].sum(), rel=1e-3)
+            assert math.exp(log_prob) == pytest.approx(
+                float(spelled * chances[-1, IDS[list(b" ;+#")]].sum()), rel=1e-3
+            )
 
 
 @pytest.mark.parametrize(("tokens", "per"), RULES)

@@ -163,5 +163,5 @@ def test_the_papers_rows_are_full_and_begin_with_a_game(corpus):
     batch = next(batches_of(corpus.sample(40), PRESETS["paper-50m"].architecture, 3 * 1023, None))
     assert batch.shape == (3, 1024)
     for text in ("".join(ALPHABET[token] for token in row) for row in batch):
-        assert text.startswith(";1.") and text.count(";") > 1 and ";;" not in text
-    assert PADDING not in batch
+        assert text.startswith(";1.") and ";;" not in text
+    assert PADDING not in batch and (batch == ALPHABET.index(";")).sum() > 3

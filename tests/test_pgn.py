@@ -97,6 +97,21 @@ def test_an_unclosed_comment_costs_only_its_own_game(later_comment):
     assert skipped == {"illegal_move": 1}
 
 
+@pytest.mark.parametrize(
+    ("ending", "last_moves"),
+    [
+        ("8.0-0-0 1-0", ["O-O-O"]),
+        ("8.0-0 b5 1-0", ["O-O", "b5"]),
+        ("8.a3 8...0-0-0 0-1", ["a3", "O-O-O"]),
+        ("8.Ke1-g1 1-0", ["O-O"]),
+        ("8.Kg1 1-0", None),
+    ],
+)
+def test_castling_however_it_is_written(ending, last_moves):
+    games, _ = read(pgn(f"1.e4 e5 2.Nf3 Nc6 3.Bc4 d6 4.d3 Bg4 5.Be3 Qd7 6.Nc3 h6 7.Qd2 a6 {ending}").encode())
+    assert [game["moves"][14:] for game in games] == ([last_moves] if last_moves else [])
+
+
 def test_a_game_past_the_size_limit_is_skipped_and_counted():
     huge = pgn("1. d4 " + "{ filler }\n" * (MOST_GAME_BYTES // 5) + "1-0")
     games, skipped = read((huge + pgn()).encode())

@@ -95,7 +95,7 @@ def test_text_that_names_no_single_legal_move_is_refused(fen, seed):
     board, dice = chess.Board(fen), random.Random(seed)
     for turns in walk(board, seed, 30):
         texts = [
-            dice.choice(["", "N", "B", "R", "Q"])
+            dice.choice(["", "N", "B", "R", "Q", "K"])
             + dice.choice(["", "", dice.choice("abcdefgh")])
             + dice.choice(chess.SQUARE_NAMES)
             + dice.choice(["", "", "", "=Q", "=K"])

@@ -13,7 +13,7 @@ from transcendence.study import run_study, study_cost
 
 TOY_CROWD = {
     "description": "<script>alert(1)</script>",
-    "crowd.players": ["expert:habit", "random", "expert:habit,noise=0.5"],
+    "crowd.players": ["expert:habit", "expert:habit,noise=1", "expert:habit,noise=0.5"],
     "crowd.cap_ranks": [1, 3],
     "crowd.games": 1500,
     "crowd.rating_games": 30,
@@ -34,7 +34,10 @@ def test_a_simulated_study_runs_without_stockfish_and_then_skips_its_stages(tmp_
     assert "apt install stockfish" in caplog.text
 
     saved = json.loads((tmp_path / "summary.json").read_text())
-    assert [model["best_in_data"]["player"] for model in saved["models"]] == ["random", "expert:habit"]
+    assert [model["best_in_data"]["player"] for model in saved["models"]] == [
+        "expert:habit,noise=1",
+        "expert:habit",
+    ]
     for model in saved["models"]:
         assert (tmp_path / model["checkpoint"]).is_file()
         assert [row["temperature"] for row in model["ratings"]] == [0.001, 1]

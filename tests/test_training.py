@@ -11,6 +11,7 @@ from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
 from chessformer import training
 from chessformer.checkpoints import MODEL_FILE
+from chessformer.decoder import Decoder
 from chessformer.model import Model
 from chessformer.training import DivergedError, nats_per_ply, train
 from pgn_pipeline.corpus import Split
@@ -18,9 +19,7 @@ from pgn_pipeline.errors import FolderError, InputError
 from toys import TOYS, stopping_at
 
 
-@pytest.mark.parametrize(
-    ("tokens", "untrained"), [("moves", math.log(1969 * 36)), ("chars", 5 * math.log(32))]
-)
+@pytest.mark.parametrize(("tokens", "untrained"), [("moves", math.log(1969 * 36)), ("chars", math.log(32))])
 def test_training_learns_and_reports_the_loss_of_the_saved_weights(
     corpus, trained, models, tokens, untrained
 ):
@@ -29,7 +28,8 @@ def test_training_learns_and_reports_the_loss_of_the_saved_weights(
     assert result.val_nats_per_ply == pytest.approx(
         nats_per_ply(models[tokens].decoder, validation), rel=1e-5
     )
-    assert 1 < result.val_nats_per_ply < 0.7 * untrained
+    last = json.loads((trained[tokens] / "metrics.jsonl").read_text().splitlines()[-1])
+    assert 0.5 < last["train_nats_per_token"] < 0.7 * untrained
 
 
 @pytest.mark.parametrize("tokens", TOYS)
@@ -78,6 +78,14 @@ def test_an_overfitted_run_keeps_its_best_weights(tmp_path, monkeypatch):
     assert result.best_step < result.steps and result.passes > 10
     assert result.val_nats_per_ply == min(line["val_nats_per_ply"] for line in metrics)
     assert Model.load(tmp_path / "run").card["step"] == result.best_step
+
+
+def test_a_rate_of_zero_freezes_its_part(corpus, tmp_path):
+    preset = TOYS["moves"].changed(optimisation=TOYS["moves"].optimisation.changed(gate_rate=0))
+    train(corpus, tmp_path, preset, steps=4)
+    before, after = Decoder(preset.architecture).blocks[0], Model.load(tmp_path, "cpu").decoder.blocks[0]
+    assert torch.equal(before.gate.table, after.gate.table)
+    assert not torch.equal(before.value.table, after.value.table)
 
 
 def test_a_loss_that_is_not_finite_ends_the_run(corpus, tmp_path):

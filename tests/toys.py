@@ -7,7 +7,7 @@ def _shrunk(name, optimisation, **architecture):
     preset = PRESETS[name]
     return preset.changed(
         architecture=preset.architecture.changed(**architecture),
-        optimisation=preset.optimisation.changed(batch_tokens=1024, validation_games=20, **optimisation),
+        optimisation=preset.optimisation.changed(batch_tokens=1024, held_out_games=20, **optimisation),
     )
 
 

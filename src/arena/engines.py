@@ -34,11 +34,11 @@ def find_stockfish(given: Path | str | None = None) -> Path | None:
 
 
 def find_program(program: Path | str) -> Path:
-    # Path("./engine") forgets its "./", so look here as well as on the PATH.
-    found = shutil.which(program) or shutil.which(Path(program).absolute())
+    # Path("./engine") forgets its "./", so look here first, and then on the PATH.
+    found = shutil.which(Path(program).absolute()) or shutil.which(program)
     if found is None:
         raise EngineError(f"There is no program {program}. Check its path, and that it may be run.")
-    return Path(found)
+    return Path(found).absolute()
 
 
 @contextmanager

@@ -56,7 +56,8 @@ def anchors() -> dict[str, Anchor]:
 
 
 def kind_of(name: str) -> str:
-    return "stockfish" if name.startswith("stockfish") else name.split(",")[0]
+    """The random mover counts as a habit expert who is all noise."""
+    return next((kind for kind in ("stockfish", "expert:material") if name.startswith(kind)), "expert:habit")
 
 
 def calibrate(

@@ -16,7 +16,7 @@ from arena.referee import Pairings, play_games
 from arena.tournament import Tournament
 from pgn_pipeline.corpus import MANIFEST, Corpus, shard_entry, shard_path, write_manifest, write_shard
 from pgn_pipeline.errors import SettingError
-from pgn_pipeline.folders import Json, claim
+from pgn_pipeline.folders import SETTINGS, Json, claim, read_json
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.workers import local_executor, map_ahead
 
@@ -29,9 +29,19 @@ class Member(NamedTuple):
     rating: int | None  # as measured; it goes into the corpus, where caps select by it
 
 
-def rated_crowd(players: Sequence[Player]) -> list[Member]:
-    """Ratings from the ladder, or else from games against its built-in players."""
+def rated_crowd(players: Sequence[Player], resuming: Path | None = None) -> list[Member]:
+    """Ratings from the ladder, or else from games against its built-in players.
+
+    Those in a corpus that is being resumed come first, because an engine's would not come out the same.
+    """
     ratings: dict[str, float | None] = {name: anchor.rating for name, anchor in ladder.anchors().items()}
+    if resuming and (resuming / SETTINGS).is_file():
+        saved = {
+            member["player"]: member["rating"] for member in read_json(resuming / SETTINGS).get("crowd", [])
+        }
+        ratings |= {
+            player.name: saved[player.fingerprint] for player in players if player.fingerprint in saved
+        }
     unknown = list({player.name: player for player in players if player.name not in ratings}.values())
     with TemporaryDirectory() as folder:
         tournament = Tournament(Path(folder), 0, silent)

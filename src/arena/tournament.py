@@ -46,6 +46,12 @@ class MatchResult:
     moves: int = 0
     seconds: float = 0
     endings: Counter[str] = field(default_factory=Counter)
+    _hashes: set[int] = field(default_factory=set, repr=False)
+
+    @property
+    def distinct(self) -> int:
+        """Two near-greedy players repeat a few games, which then say little of their strength."""
+        return len(self._hashes)
 
     @property
     def wins(self) -> int:
@@ -69,6 +75,7 @@ class MatchResult:
         self.moves += int(np.sum((moves_of(games).lengths + has_white) // 2))
         self.seconds += float(games.schema.metadata[b"seconds"])
         self.endings.update(endings)
+        self._hashes.update(hash(moves.tobytes()) for moves in moves_of(games))
 
 
 class _Task(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from chessformer.decoder import Decoder
@@ -22,10 +22,9 @@ _METADATA_KEY = "chess-transcendence"  # one key, because several are written in
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], facts: Json) -> None:
     metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **facts})}
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with replacing(path) as draft:
-        save_file(
-            {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, draft, metadata
-        )
+        draft.write_bytes(save(on_cpu, metadata))  # save_file would make it unreadable to other users
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Json]:

@@ -17,13 +17,17 @@ class Optimiser:
     def __init__(self, decoder: Decoder, settings: Optimisation) -> None:
         self.settings, self.parameters = settings, dict(decoder.named_parameters())
         self.momenta: dict[str, Tensor] = {}  # Muon's, by parameter
+
+        def rate_or_default(rate: float | None) -> float:
+            return settings.rate if rate is None else rate
+
         groups: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
         for name, parameter in self.parameters.items():
             if ".gate." in name:
-                groups[settings.gate_rate or settings.rate, 0].append(parameter)
+                groups[rate_or_default(settings.gate_rate), 0].append(parameter)
             elif name.endswith(("table", "initial")):
-                groups[settings.table_rate or settings.rate, settings.weight_decay].append(parameter)
-            elif settings.muon_rate and name.startswith("blocks.") and parameter.ndim > 1:
+                groups[rate_or_default(settings.table_rate), settings.weight_decay].append(parameter)
+            elif settings.muon_rate is not None and name.startswith("blocks.") and parameter.ndim > 1:
                 self.momenta[name] = torch.zeros_like(parameter)
             else:
                 groups[settings.rate, settings.weight_decay if parameter.ndim > 1 else 0].append(parameter)

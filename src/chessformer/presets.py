@@ -74,7 +74,7 @@ class Optimisation(Settings):
     betas: tuple[Share, Share]
     weight_decay: NonNegativeFloat = 0
     clip: NonNegativeFloat | None = None
-    validation_games: PositiveInt = 1000
+    held_out_games: PositiveInt = 256  # of each split; the same in all presets, so that losses compare
 
 
 class Preset(Settings):
@@ -105,7 +105,7 @@ def _recurrence(state: int, width: int, mlps: int, hidden: int) -> Architecture:
 
 _PAPERS = Optimisation(
     steps=100_000, batch_tokens=2 * 1023, pass_tokens=5 * 1023, warmup_steps=2000, decay_share=0, rate=3e-4,
-    betas=(0.9, 0.95), weight_decay=0.1, clip=1, validation_games=64,
+    betas=(0.9, 0.95), weight_decay=0.1, clip=1,
 )  # fmt: skip
 _OURS = Optimisation(
     steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.003, gate_rate=0.2,
@@ -119,9 +119,7 @@ PRESETS = {
         (
             "paper-tiny",
             _transformer(3, 96, 4),
-            _PAPERS.changed(
-                steps=10_000, warmup_steps=100, decay_share=0.6, rate=3e-3, validation_games=1000
-            ),
+            _PAPERS.changed(steps=10_000, warmup_steps=100, decay_share=0.6, rate=3e-3),
         ),
         ("tiny", _recurrence(512, 192, 1, 256), _OURS),
         (
@@ -132,7 +130,7 @@ PRESETS = {
         (
             "fast-50m",
             _recurrence(2048, 768, 7, 3072),
-            _OURS.changed(steps=100_000, rate=0.001, muon_rate=0.01, weight_decay=0.03, validation_games=256),
+            _OURS.changed(steps=100_000, rate=0.001, muon_rate=0.01, weight_decay=0.03),
         ),
     ]
 }

@@ -130,7 +130,7 @@ class _Run:
         if not self.size.games:
             under = "" if corpus.cap is None else f" with both players rated {corpus.cap} or less"
             raise InputError(f"{corpus.folder} has no training games{under}. Add games, or raise the cap.")
-        self.validation = corpus.only(Split.VALIDATION).sample(preset.optimisation.validation_games)
+        self.validation = corpus.only(Split.VALIDATION).sample(preset.optimisation.held_out_games)
         self.objective = OBJECTIVES[card["objective"]]
         self.decoder = Decoder(preset.architecture, card["seed"]).to(device)
         self.optimiser, self.place = Optimiser(self.decoder, preset.optimisation), _Place()
@@ -168,7 +168,7 @@ class _Run:
                 progress("training", self.spent, 1)
 
         self.decoder.load_state_dict(read_tensors(self.out / MODEL_FILE)[0])
-        test_games = self.corpus.only(Split.TEST).sample(settings.validation_games)
+        test_games = self.corpus.only(Split.TEST).sample(settings.held_out_games)
         return Training(
             preset=self.preset.name,
             parameters=self.decoder.parameter_count,

@@ -21,6 +21,7 @@ from pgn_pipeline.rules.sequences import Games, replay
 FORMAT_VERSION = 1
 MANIFEST = "_manifest.json"
 _GAMES_PER_GROUP = 16_384
+_GROUPS_IN_A_SAMPLE = 64
 _FOLDS = 50
 
 
@@ -136,18 +137,17 @@ class Corpus:
         return Size(sum(games for games, _ in counts), sum(plies for _, plies in counts))
 
     def sample(self, most: int) -> Games:
-        """Up to `most` games, always the same ones, from groups all over the corpus."""
-        groups, dice, tables = (
-            self.groups(),
-            np.random.default_rng(0),
-            [SCHEMA.empty_table().select(["moves"])],
-        )
-        for index in dice.permutation(len(groups)):
-            tables.append(self.read(groups[index], ["moves"]))
-            if sum(map(len, tables)) >= 4 * most:
+        """Up to `most` games from all over the corpus: always the same, and a part of any larger sample."""
+        groups, dice = self.groups(), np.random.default_rng(0)
+        chosen, lots = SCHEMA.empty_table().select(["moves"]), np.empty(0)
+        for seen, index in enumerate(dice.permutation(len(groups))):
+            if seen >= _GROUPS_IN_A_SAMPLE and len(chosen) == most:
                 break
-        games = moves_of(pa.concat_tables(tables))
-        return replay(games.take(dice.permutation(len(games))[:most]))
+            table = self.read(groups[index], ["moves"])
+            lots = np.concatenate([lots, dice.random(len(table))])
+            winners = np.argsort(lots)[:most]
+            chosen, lots = pa.concat_tables([chosen, table]).take(winners), lots[winners]
+        return replay(moves_of(chosen))
 
 
 @kernel

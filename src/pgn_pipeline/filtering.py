@@ -82,7 +82,10 @@ def filter_games(
 
 def _refuse_damage(damaged: list[str], partial: bool) -> None:
     if damaged and not partial:
-        raise DamagedInputError(f"{damaged[0]} Get it again, or add --partial to keep the games before that.")
+        raise DamagedInputError(
+            f"{damaged[0]} Add --partial to keep the games before that, "
+            "or get the whole file and filter it into a new folder."
+        )
 
 
 class _Run:

@@ -26,6 +26,8 @@ def find_inputs(paths: Iterable[Path | str]) -> list[Path]:
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path} does not exist. Check its spelling.")
+        if not path.is_file() and not path.is_dir():
+            raise InputError(f"{path} is a pipe or a device. Save its games to a file first.")
         found = sorted(
             file for file in path.rglob("[!.]*") if file.name.lower().endswith(_SUFFIXES) and file.is_file()
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+from arena import ladder
 from arena.engines import HOW_TO_GET_STOCKFISH
 from pgn_pipeline.folders import replacing
 from transcendence import wording
@@ -34,6 +35,7 @@ def write_report(summary: Summary, out: Path) -> None:
         images=images,
         wording=wording,
         all_habits=all(member.player.startswith("expert:habit") for member in summary.crowd),
+        random_rating=ladder.anchors()["random"].rating,
         how_to_get_stockfish=HOW_TO_GET_STOCKFISH,
     )
     with replacing(out / REPORT_FILE) as draft:

@@ -21,6 +21,7 @@ class MatchRow(BaseModel):
     draws: int
     losses: int
     forfeits: int
+    distinct: int
     endings: dict[str, int]
 
     @classmethod

@@ -37,7 +37,8 @@ def real_teachers(data: Data, out: Path, progress: Progress) -> Teachers:
     if not corpus.capped(min(data.caps)).only(Split.TRAINING).sample(1):
         raise InputError(
             f"No training game has both players rated {min(data.caps)} or less. "
-            "Add games, or choose other caps, as in --set data.caps=[1500,1800]."
+            "Start again in a new folder, with more games or with other caps, as in "
+            '--set "data.caps=[1500,1800]".'
         )
     return Teachers(corpus, [Cap(rating, None) for rating in sorted(set(data.caps))], [])
 

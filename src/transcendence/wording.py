@@ -6,7 +6,9 @@ from transcendence.summary import ModelSummary, Summary
 
 def headline(summary: Summary) -> str:
     passed, total = sum(model.transcends for model in summary.models), len(summary.models)
-    if total == 1:
+    if not passed and any(verdict(model) == "undecided" for model in summary.models):
+        subject = "Undecided. The games do not show that a model passed"
+    elif total == 1:
         subject = "Yes. The model passed" if passed else "No. The model did not pass"
     elif passed in (0, total):
         subject = f"{'Yes. Each' if passed else 'No. None'} of the {total} models passed"
@@ -44,5 +46,7 @@ def method(summary: Summary) -> str:
 
 def duration(seconds: float) -> str:
     units = [("years", 365 * 86_400), ("days", 86_400), ("hours", 3600), ("minutes", 60)]
+    if seconds < 2:
+        return "a second"
     unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("seconds", 1))
     return f"{seconds / size:,.0f} {unit}"

@@ -15,6 +15,7 @@ from pgn_pipeline.scanner.games import Wanted
 from pgn_pipeline.sources import find_inputs, read_chunks
 from pgn_pipeline.workers import local_executor
 
+_MOST_POINTS = 10_000
 _WHITES_SCORE = {"1-0": 1.0, "1/2-1/2": 0.5, "0-1": 0.0}
 
 
@@ -46,6 +47,11 @@ def rate_files(inputs: Iterable[Path | str], anchors: Mapping[str, float] | None
     if not games:
         raise InputError("No game here has a result and two players' names (the White and Black tags).")
     played = Counter(name for game in games for name in game[:2])
+    for name, rating in (anchors or {}).items():
+        if not abs(rating) <= _MOST_POINTS:
+            raise SettingError(
+                f"The anchor {name} is rated {rating:g}. Ratings lie within ±{_MOST_POINTS:,}."
+            )
     known = {name: Anchor(rating) for name, rating in (anchors or {}).items()}
     known = known or {name: anchor for name, anchor in ladder.anchors().items() if name in played}
     if not known:

@@ -17,4 +17,4 @@ def mix(state: int, value: int) -> int:
 @inner
 def uniform(seed: int, ply: int, stream: int) -> float:
     """A number in [0, 1) that depends on these alone, and so not on how games are batched."""
-    return (mix(mix(seed, ply), stream) & (1 << 53) - 1) / (1 << 53)
+    return (mix(mix(mix(0, seed), ply), stream) & (1 << 53) - 1) / (1 << 53)

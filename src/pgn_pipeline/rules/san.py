@@ -118,4 +118,6 @@ def read_move(position: Position, text: Bytes, start: int, end: int) -> int:
         return complete_move(position, identify(8 * origin_rank + origin_file, target, promotion))
     if piece <= PAWN and origin_file < 0:
         candidates &= FILES[file]
-    return find_move(position, max(piece, PAWN), candidates, target, promotion)
+    move = find_move(position, max(piece, PAWN), candidates, target, promotion)
+    # Ke1-g1 is castling in long algebraic, but Kg1 is only a step that the king cannot take.
+    return NO_MOVE if is_castling(move) and min(origin_file, origin_rank) < 0 else move

@@ -226,8 +226,9 @@ def _read_movetext(text: Bytes, at: int, end: int, checking: bool, moves: Ints) 
             if result != NO_RESULT and depth == 0:
                 return _Movetext(after, result, plies, legal, _UNSEEN)
             if IS_DIGIT[byte]:
-                while at < end and (IS_DIGIT[text[at]] or text[at] == DOT):
+                while at < end and IS_DIGIT[text[at]]:
                     at += 1
+                at += at < end and text[at] == DOT
             elif tag_opening(text, at, end):
                 break
             elif byte == _SEMICOLON or (byte == _PERCENT and is_line_break(text[at - 1])):

@@ -53,7 +53,7 @@ def simulate(
 
     with showing_progress() as progress:
         players = [parse_player(spec, stockfish=stockfish) for spec in player or crowds.DEFAULT_CROWD]
-        corpus = crowds.simulate(crowds.rated_crowd(players), out, games, seed=seed, progress=progress)
+        corpus = crowds.simulate(crowds.rated_crowd(players, out), out, games, seed=seed, progress=progress)
     _describe(corpus, as_json)
 
 

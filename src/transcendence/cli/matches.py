@@ -1,6 +1,6 @@
 """Commands that play and rate."""
 
-import math
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -63,7 +63,7 @@ def arena(
         )
     matches = [(each.player, match) for each in measured for match in each.matches]
     if as_json:
-        fields = ("player", "opponent", "wins", "draws", "losses", "forfeits", "endings")
+        fields = ("player", "opponent", "wins", "draws", "losses", "forfeits", "distinct", "endings")
         print_json(
             {
                 "matches": [
@@ -82,9 +82,17 @@ def arena(
     for each in measured:
         print(f"{each.player.name}\nRating: {each.rating}. Glicko-2: {_glicko_text(each.glicko)}.")
         print_table(
-            ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Lead (95%)"],
+            ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Distinct games", "Lead (95%)"],
             [
-                (m.opponent, m.wins, m.draws, m.losses, m.forfeits, lead(m.wins, m.draws, m.losses))
+                (
+                    m.opponent,
+                    m.wins,
+                    m.draws,
+                    m.losses,
+                    m.forfeits,
+                    m.distinct,
+                    lead(m.wins, m.draws, m.losses),
+                )
                 for m in each.matches
             ],
         )
@@ -153,11 +161,9 @@ def ladder(
 
 def _parse_anchor(text: str) -> tuple[str, float]:
     name, _, number = text.rpartition("=")
-    try:
-        if name and math.isfinite(rating := float(number)):
-            return name.strip(), rating
-    except ValueError:
-        pass
+    with suppress(ValueError):
+        if name:
+            return name.strip(), float(number)
     raise SettingError(f"Write an anchor as NAME=RATING, such as stockfish=1552, not as {text!r}.")
 
 
