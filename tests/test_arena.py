@@ -142,10 +142,11 @@ def test_a_tournament_resumes_to_the_same_games_and_its_pgn_tells_the_same_story
 
 
 def test_the_ladder_finds_and_rates_a_player_between_two_rungs(tmp_path):
-    [found] = measure([parse_player("expert:material,noise=0.5")], tmp_path, games=150)
+    [found] = measure([parse_player("expert:material,noise=0.5")], tmp_path, games=60)
     weaker, stronger = (ladder.anchors()[f"expert:material,noise={noise}"].rating for noise in (0.6, 0.4))
     assert weaker < found.rating.rating < stronger
-    assert len({ladder.kind_of(match.opponent) for match in found.matches}) >= 2
+    opponents = [ladder.anchors()[match.opponent].rating for match in found.matches]
+    assert min(opponents) < found.rating.rating - 100 and found.rating.rating + 100 < max(opponents)
 
 
 def test_the_shipped_ladder_follows_from_its_games():

@@ -55,11 +55,6 @@ def anchors() -> dict[str, Anchor]:
     return measured | {name: Anchor(rating) for name, rating in PUBLISHED.items()}
 
 
-def kind_of(name: str) -> str:
-    """The random mover counts as a habit expert who is all noise."""
-    return next((kind for kind in ("stockfish", "expert:material") if name.startswith(kind)), "expert:habit")
-
-
 def calibrate(
     out: Path,
     *,

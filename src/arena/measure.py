@@ -13,9 +13,9 @@ from arena.ratings.likelihood import Rating, Record, fit
 from arena.tournament import Match, MatchResult, Tournament, open_tournament
 from pgn_pipeline.progress import Progress, silent
 
-_SCOUTING_ROUNDS, _SCOUTING_GAMES = 3, 16
+_SCOUTING_ROUNDS, _SCOUTING_GAMES = 3, 32
 _FIRST_GUESS = "expert:material,noise=0.4"
-_REACH = 400  # further than this, a game says little
+_REACH = 250  # further than this, a game says little
 _SUBJECT = "the player"  # under its own name, a rung that is being rated would be its own anchor
 
 
@@ -40,7 +40,7 @@ def measure(
     stockfish: Path | None = None,
     progress: Progress = silent,
 ) -> list[Measurement]:
-    """Play `games` against each opponent. With none given, each player meets the ladder's nearest."""
+    """Play `games` against each opponent. With none given, they meet the ladder's players near them."""
     rungs = [] if opponents else available_rungs(find_stockfish(stockfish))
     settings = {
         "players": {player.name: player.fingerprint for player in players},
@@ -48,20 +48,21 @@ def measure(
         "games": games,
     }
     with open_tournament(Path(out), settings, seed, progress) as tournament:
-        chosen = [opponents] * len(players) if opponents else nearest_opponents(tournament, players, rungs)
-        return rate_against(tournament, players, chosen, games)
+        return rate_against(tournament, players, opponents or choose_panel(tournament, players, rungs), games)
 
 
 def available_rungs(stockfish: Path | None) -> list[Player]:
     """The ladder's players; without a Stockfish, only the built-in ones."""
-    names = [name for name in ladder.anchors() if stockfish or ladder.kind_of(name) != "stockfish"]
+    names = [name for name in ladder.anchors() if stockfish or not name.startswith("stockfish")]
     return [parse_player(name, stockfish=stockfish) for name in names]
 
 
-def nearest_opponents(
-    tournament: Tournament, players: Sequence[Player], rungs: Sequence[Player]
-) -> list[list[Player]]:
-    """For each player, the nearest rung of each kind. The games that find them count for nothing else."""
+def choose_panel(tournament: Tournament, players: Sequence[Player], rungs: Sequence[Player]) -> list[Player]:
+    """The rungs near any of these players, for all of them to meet. The scouting games count for nothing else.
+
+    A player who draws often looks stronger against stronger opponents. With one wide panel that cannot
+    pass for a difference between the players, and it shows in their intervals.
+    """
     known = ladder.anchors()
     guesses = [known[_FIRST_GUESS].rating] * len(players)
     records: list[list[Record]] = [[] for _ in players]
@@ -80,30 +81,20 @@ def nearest_opponents(
             )
             guesses[index] = fit(records[index], known)[_SUBJECT].rating or 0
 
-    chosen = []
-    for guess in guesses:
-        nearest, *others = by_distance(guess)
-        by_kind = {ladder.kind_of(nearest.name): nearest}
-        for rung in others:
-            if abs(known[rung.name].rating - guess) <= _REACH:
-                by_kind.setdefault(ladder.kind_of(rung.name), rung)
-        chosen.append(list(by_kind.values()))
-    return chosen
+    nearest = [rung for guess in guesses for rung in by_distance(guess)[:2]]
+    near = [
+        rung for rung in rungs if any(abs(known[rung.name].rating - guess) <= _REACH for guess in guesses)
+    ]
+    return sorted(dict.fromkeys(nearest + near), key=lambda rung: known[rung.name].rating)
 
 
 def rate_against(
-    tournament: Tournament, players: Sequence[Player], opponents: Sequence[Sequence[Player]], games: int
+    tournament: Tournament, players: Sequence[Player], opponents: Sequence[Player], games: int
 ) -> list[Measurement]:
-    """Each player meets its own list of opponents."""
-    schedule = [
-        [Match(player, other, games) for other in others]
-        for player, others in zip(players, opponents, strict=True)
-    ]
-    results = iter(tournament.play([match for matches in schedule for match in matches], "rating"))
-    return [
-        _measurement(player, [next(results) for _ in matches])
-        for player, matches in zip(players, schedule, strict=True)
-    ]
+    results = iter(
+        tournament.play([Match(player, other, games) for player in players for other in opponents], "rating")
+    )
+    return [_measurement(player, [next(results) for _ in opponents]) for player in players]
 
 
 def _measurement(player: Player, matches: list[MatchResult]) -> Measurement:

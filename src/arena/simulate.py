@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from arena import ladder
-from arena.measure import available_rungs, nearest_opponents, rate_against
+from arena.measure import available_rungs, choose_panel, rate_against
 from arena.players.base import Player
 from arena.referee import Pairings, play_games
 from arena.tournament import Tournament
@@ -45,8 +45,8 @@ def rated_crowd(players: Sequence[Player], resuming: Path | None = None) -> list
     unknown = list({player.name: player for player in players if player.name not in ratings}.values())
     with TemporaryDirectory() as folder:
         tournament = Tournament(Path(folder), 0, silent)
-        opponents = nearest_opponents(tournament, unknown, available_rungs(None))
-        ratings |= {m.player.name: m.rating.rating for m in rate_against(tournament, unknown, opponents, 400)}
+        opponents = choose_panel(tournament, unknown, available_rungs(None))
+        ratings |= {m.player.name: m.rating.rating for m in rate_against(tournament, unknown, opponents, 200)}
     return [Member(player, None if (r := ratings[player.name]) is None else round(r)) for player in players]
 
 

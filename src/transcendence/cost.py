@@ -21,7 +21,7 @@ from transcendence.recipe import LADDER, Recipe
 from transcendence.wording import duration
 
 _MOVES_PER_SIDE = 40
-_KINDS_ON_LADDER = 3
+_USUAL_PANEL = 10  # rungs
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def estimate_cost(recipe: Recipe, opponents: list[Player], device: str | None = 
     tokens = preset.optimisation.steps * preset.optimisation.batch_tokens
     decoder = Decoder(preset.architecture).to(chosen)
     players = models * len(plan.all_temperatures)
-    games_each = plan.games * (len(opponents) + _KINDS_ON_LADDER * (LADDER in plan.opponents))
+    games_each = plan.games * (len(opponents) + _USUAL_PANEL * (LADDER in plan.opponents))
     thinking = sum(o.limit.time or 0 for o in opponents if isinstance(o, Engine) and o.timed)
     return Cost(
         models=models,

@@ -50,7 +50,7 @@ class Crowd(Settings):
     players: Annotated[list[str], Field(min_length=1)]
     cap_ranks: Annotated[list[PositiveInt], Field(min_length=1)]  # each cap admits this many of the weakest
     games: PositiveInt
-    rating_games: PositiveInt = 400
+    rating_games: PositiveInt = 100
 
     @model_validator(mode="after")
     def _ranks_exist(self) -> Self:

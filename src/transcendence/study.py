@@ -13,7 +13,7 @@ import torch
 
 from arena import ladder
 from arena.engines import HOW_TO_GET_STOCKFISH, engine_name, find_stockfish
-from arena.measure import Measurement, available_rungs, nearest_opponents, rate_against
+from arena.measure import Measurement, available_rungs, choose_panel, rate_against
 from arena.players.base import Player
 from arena.players.model import ModelPlayer
 from arena.players.specs import parse_player
@@ -101,7 +101,7 @@ def run_study(
 def _named_opponents(recipe: Recipe, stockfish: Path | None) -> list[Player]:
     specs = [spec for spec in recipe.arena.opponents if spec != LADDER]
     if stockfish is None and LADDER in recipe.arena.opponents:
-        specs = [spec for spec in specs if ladder.kind_of(spec) != "stockfish"]
+        specs = [spec for spec in specs if not spec.startswith("stockfish")]
     opponents = [parse_player(spec, stockfish=stockfish) for spec in specs]
     if LADDER not in recipe.arena.opponents and not {o.name for o in opponents} & ladder.anchors().keys():
         raise SettingError('None of arena.opponents has a known rating. Add "ladder", or one of its players.')
@@ -185,10 +185,9 @@ class _Study:
         with open_tournament(
             self.out / "arena" / cap.name, settings, self.recipe.seed, progress
         ) as tournament:
-            nearest: list[list[Player]] = [[] for _ in players]
-            if LADDER in plan.opponents:
-                nearest = nearest_opponents(tournament, players, available_rungs(self.stockfish))
-            opponents = [list({o.name: o for o in rungs + self.opponents}.values()) for rungs in nearest]
+            rungs = available_rungs(self.stockfish)
+            panel = choose_panel(tournament, players, rungs) if LADDER in plan.opponents else []
+            opponents = list({opponent.name: opponent for opponent in panel + self.opponents}.values())
             measured = rate_against(tournament, players, opponents, plan.games)
             matches = [Match(player, cap.best, plan.match_games) for player in players] if cap.best else []
             direct = tournament.play(matches, "against the best in the data")

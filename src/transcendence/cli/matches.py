@@ -29,7 +29,8 @@ def arena(
     ],
     out: Out,
     opponent: Annotated[
-        list[str] | None, Option(help="A player. Repeat it for more.", show_default="the ladder's nearest")
+        list[str] | None,
+        Option(help="A player. Repeat it for more.", show_default="the ladder's players near it"),
     ] = None,
     temperature: Annotated[
         list[float] | None, Option(help="Repeat it for a sweep.", show_default="1")
