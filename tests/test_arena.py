@@ -152,8 +152,9 @@ def test_the_ladder_finds_and_rates_a_player_between_two_rungs(tmp_path):
 def test_the_shipped_ladder_follows_from_its_games():
     shipped = ladder.calibration()
     ratings = fit([Record(**match) for match in shipped["matches"]], {ladder.ANCHOR: Anchor(1552)})
-    assert {name: rung["rating"] for name, rung in shipped["rungs"].items()} == {
-        name: round(ratings[name].rating) for name in ladder.RUNGS
+    assert shipped["rungs"] == {
+        name: {"rating": round(ratings[name].rating), "error": round(ratings[name].games_margin / 1.959964)}
+        for name in ladder.RUNGS
     }
 
 

@@ -95,6 +95,17 @@ def test_opponents_who_disagree_widen_the_interval():
     assert disagreeing.games_margin > 3 * agreeing.games_margin
 
 
+def test_one_upset_against_a_giant_does_not_blow_the_interval_up():
+    anchors, usual = (
+        {"a": Anchor(0), "b": Anchor(50), "giant": Anchor(1200)},
+        [Record("p", o, 30, 0, 30) for o in "ab"],
+    )
+    without, upset = (
+        fit([*usual, Record("p", "giant", wins, 0, 60 - wins)], anchors)["p"] for wins in (0, 1)
+    )
+    assert upset.games_margin < 1.2 * without.games_margin
+
+
 def test_files_are_rated_from_their_tags_alone(tmp_path):
     games = [
         ("A", "B=2", "1-0", "1. Ke5"),

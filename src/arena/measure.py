@@ -58,7 +58,7 @@ def available_rungs(stockfish: Path | None) -> list[Player]:
 
 
 def choose_panel(tournament: Tournament, players: Sequence[Player], rungs: Sequence[Player]) -> list[Player]:
-    """The rungs near any of these players, for all of them to meet. The scouting games count for nothing else.
+    """The rungs near any of these players, for all to meet. The scouting games count for nothing else.
 
     A player who draws often looks stronger against stronger opponents. With one wide panel that cannot
     pass for a difference between the players, and it shows in their intervals.

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.sparse.csgraph import connected_components
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, logit
 
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.rules.jit import Floats
@@ -19,7 +19,6 @@ POINTS_PER_LOGIT = 400 / math.log(10)
 Z95 = 1.959964
 MOST_PLAYERS = 5000  # the fit inverts a dense matrix of this side
 _TAIL = 0.025
-_WORST_MISFIT = 10.0
 
 
 class Record(NamedTuple):
@@ -118,13 +117,15 @@ def _fit_linked(pairs: list[Record], free: list[str], anchors: Mapping[str, Anch
     games, points = wins + draws + losses, wins + draws / 2
 
     logits = _maximise(unknown, known @ given, games, points, np.full(len(free), given.mean()))
-    expected = expit(unknown @ logits + known @ given)
-    information = games * expected * (1 - expected)
+    gaps = unknown @ logits + known @ given
+    information = games * expit(gaps) * expit(-gaps)
     # Draws make a score vary less than a coin would. One imagined win and loss keep small samples humble.
     share = (points + 1) / (games + 2)
-    variance = information * (1 - draws / (4 * (games + 2) * share * (1 - share)))
-    misfit = _misfit(points - games * expected, variance, information, len(pairs) - len(free))
-    variance += (information * misfit) ** 2
+    luck = 1 - draws / (4 * (games + 2) * share * (1 - share))
+    # Each pair's own gap, in logits, beside what the same smoothing makes of the fitted one.
+    departures = logit(share) - logit((games * expit(gaps) + 1) / (games + 2))
+    misfit = _misfit(departures, luck / (games * share * (1 - share)), len(pairs) - len(free))
+    variance = information * luck + (information * misfit) ** 2
 
     inverse = np.linalg.inv(_weighted(unknown, information, unknown))
     own = np.sum(inverse @ _weighted(unknown, variance, unknown) * inverse, axis=1)
@@ -135,15 +136,15 @@ def _fit_linked(pairs: list[Record], free: list[str], anchors: Mapping[str, Anch
     return {name: Rating(*row) for name, row in zip(free, rows.tolist(), strict=True)}
 
 
-def _misfit(residuals: Floats, variance: Floats, information: Floats, spare: int) -> float:
-    """How far, in logits, a typical pair departs from one common scale, beyond what chance explains."""
+def _misfit(departures: Floats, variances: Floats, spare: int) -> float:
+    """How far a typical pair departs from one scale, beyond what luck explains (Paule and Mandel's way)."""
 
     def excess(spread: float) -> float:
-        return float(np.sum(residuals**2 / (variance + (information * spread) ** 2))) - spare
+        return float(np.sum(departures**2 / (variances + spread**2))) - spare
 
     if spare <= 0 or excess(0) <= 0:
         return 0
-    return _WORST_MISFIT if excess(_WORST_MISFIT) > 0 else float(brentq(excess, 0, _WORST_MISFIT))
+    return float(brentq(excess, 0, np.sqrt(np.sum(departures**2) / spare)))
 
 
 def _weighted(left: sparse.csc_array, weights: Floats, right: sparse.csc_array) -> Floats:
