@@ -1,55 +1,43 @@
 import io
 import json
+import os
 import random
-import struct
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
 import chess.pgn
-import pyarrow as pa
+import platformdirs
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
 from oracle import random_game, sans
-from pgn_pipeline import filtering, reading
-from pgn_pipeline.corpus import Corpus
-from pgn_pipeline.errors import FolderError, InputError
+from pgn_pipeline.errors import InputError
 from pgn_pipeline.export import Format, export, render
 from pgn_pipeline.filtering import filter_games
 from pgn_pipeline.reading import Block, scan
-from pgn_pipeline.scanner.games import MOST_GAME_BYTES, Wanted
-from toys import stopping_at
+from pgn_pipeline.scanner.games import MOST_GAME_BYTES, SkipReason, Wanted
+from samples import exported, many_games, pgn
 
 CASES = Path(__file__).parent / "cases" / "pgn"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
+EVERYTHING = Wanted()
 FIELDS = ("white_elo", "black_elo", "result", "moves")
 
 
-def exported(corpus):
-    return [json.loads(line) for line in export(corpus, "jsonl")]
-
-
-def pgn(moves="1. e4 e5 1-0", **tags):
-    tags = {"Event": "Test", "Result": moves.split()[-1]} | tags
-    return "".join(f'[{name} "{value}"]\n' for name, value in tags.items()) + f"\n{moves}\n\n"
-
-
-def many_games(count):
-    return "".join(
-        f"{chess.pgn.Game.from_board(random_game(seed, 30))}\n\n" for seed in range(count)
-    ).encode()
-
-
-def read(*pieces):
+def read(*pieces, wanted=EVERYTHING):
     """Scan text that arrives in these pieces."""
     games, skipped, unread = [], Counter(), b""
+    discarding = False
     for index, piece in enumerate(pieces, 1):
-        scanned = scan(Block(unread + piece, final=index == len(pieces)), "test", Wanted())
+        scanned, (_, unread, _, discarding) = scan(
+            Block([unread, piece], index == len(pieces), discarding), "test", wanted
+        )
         games += map(json.loads, render(scanned.games, Format.JSONL))
-        skipped, unread = skipped + scanned.skipped, (unread + piece)[scanned.consumed :]
+        skipped.update(SkipReason(code).name.lower() for code in scanned.reasons if code)
     return games, dict(skipped)
 
 
@@ -76,25 +64,93 @@ def test_text_cut_at_any_byte_reads_the_same(name):
     assert all(read(text[:cut], text[cut:]) == whole for cut in range(len(text)))
 
 
+def test_mangled_text_reads_the_same_however_it_is_cut_and_stays_in_bounds():
+    """In a process of its own, since bounds checks must be on when the kernels are compiled."""
+    cache = Path(platformdirs.user_cache_dir("chess-transcendence"), "bounds-checked")
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(cache)}
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name("fuzz.py"), "--cases", "1500"], env=checked, check=True
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in EXPECTED if "or_refused_naming" not in EXPECTED[name]])
+def test_passing_over_unwanted_games_finds_the_same_games(name):
+    text, cap = (CASES / name).read_bytes(), 1700
+    everything, skipped = read(text)
+    capped, skipped_with_cap = read(text, wanted=Wanted(max_elo=cap, rated_only=True))
+    assert capped == [g for g in everything if max(g["white_elo"] or 9999, g["black_elo"] or 9999) <= cap]
+    assert len(capped) + sum(skipped_with_cap.values()) == len(everything) + sum(skipped.values())
+
+
 @given(st.integers(0, 2**32))
-def test_mangled_text_reads_the_same_however_it_is_cut(seed):
+def test_faults_in_combination(seed):
     dice = random.Random(seed)
-    for _ in range(10):
-        text = bytearray(b"".join((CASES / name).read_bytes() for name in dice.sample(sorted(EXPECTED), 3)))
-        for _ in range(dice.randrange(12)):
-            at = dice.randrange(len(text))
-            text[at : at + dice.randrange(20)] = dice.choices(
-                b'{}()[]"\\;%\n\r 01-/.e*\xef\xc2\xe2\0', k=dice.randrange(3)
-            )
-        first, second = sorted(dice.sample(range(len(text)), 2))
-        assert read(bytes(text[:first]), bytes(text[first:second]), bytes(text[second:])) == read(bytes(text))
+    boards = [random_game(dice.random(), dice.randrange(1, 200)) for _ in range(4)]
+    text = "".join(untidy(board, dice) for board in boards).replace("\n", dice.choice(["\n", "\r\n", "\r"]))
+    for wanted in (EVERYTHING, Wanted(min_elo=1000, rated_only=True)):
+        games, skipped = read(("Club evening\n" + text + pgn(WhiteElo=900)).encode(), wanted=wanted)
+        assert [(game["moves"], game["white_elo"]) for game in games[:4]] == [
+            (sans(board), 1234) for board in boards
+        ]
+        assert len(games) + skipped.get("rating", 0) == 5 and skipped.keys() <= {"rating"}
 
 
-@pytest.mark.parametrize("later_comment", ["", "{ [%clk 0:01:00] } "])
-def test_an_unclosed_comment_costs_only_its_own_game(later_comment):
-    games, skipped = read((pgn("1. d4 { oops d5 1-0") + pgn(f"1. c4 {later_comment}c5 0-1") + pgn()).encode())
-    assert [game["moves"] for game in games] == [["c4", "c5"], ["e4", "e5"]]
-    assert skipped == {"illegal_move": 1}
+def untidy(board, dice):
+    asides = [" ", " ", " ", "\n", " $14 ", "!? ", " { 1-0 (\n\n[Event \"x\"]\n; } ",
+              "{[%clk 0:01:00]}", " ; 0-1 {\n", " (1... a5 { ) } (2. h4 *) 1-0) ",
+              "\n% {\n", "\u00a0"]  # fmt: skip
+    replayed, words = chess.Board(), []
+    for move in board.move_stack:
+        number = f"{replayed.fullmove_number}{'.' if replayed.turn else dice.choice(['...', '. ...'])}"
+        word = dice.choice([replayed.san, replayed.lan, replayed.uci])(move)
+        for old, new in dice.sample([("O", "0"), ("=", ""), ("+", ""), ("#", "++")], 2):
+            word = word.replace(old, new)
+        word += dice.choice(["e.p.", " e.p.", ""]) if replayed.is_en_passant(move) else ""
+        words += [dice.choice(["", number, number + " "]), word, dice.choice(asides)]
+        replayed.push(move)
+    tags = [
+        '[Event "A "B" \\"]',
+        '[WHITEELO " 1234"]',
+        '[BlackElo "1234" ]',
+        '[Result "½-½"]',
+        '[White "\\"x\\" ]"]',
+    ]
+    header = dice.choice(["", "\ufeff"]) + "".join(tag + dice.choice(["\n", "\n\n", " \n"]) for tag in tags)
+    return header + "".join(words) + dice.choice([" 1/2-1/2", " ½-½", ""]) + dice.choice(["\n", "\n\n \n"])
+
+
+@pytest.mark.parametrize(
+    "later", ["1. c4 c5", "1. c4 { [%clk 0:01:00] } c5", "{ intro } 1. c4 c5", "c4 c5 { x }", "c4 c5"]
+)
+def test_an_unclosed_comment_costs_only_its_own_game(later):
+    games, skipped = read((pgn("1. d4 d5 { oops 1-0") + pgn(f"{later} 0-1") * 2).encode())
+    assert ([game["moves"] for game in games], skipped) == ([["c4", "c5"]] * 2, {"illegal_move": 1})
+
+
+@pytest.mark.parametrize(
+    ("text", "kept", "skipped"),
+    [
+        ('[Event "a"]\n[Variant "Atomic"]\n{note}\n[White "b"]\n\n1. d4 1-0', [], "variant"),
+        ('[Variant "Atomic"]\n[Opening "a,\nb"]\n[White "b"]\n\n1. d4 1-0', [], "variant"),
+        ('[Event "a"]\n[Variant Atomic]\n\n1. d4 1-0', [], "variant"),
+        ("[Event \u201ca\u201d]\n[WhiteTitle \u201cBOT\u201d]\n\n1. d4 1-0", [], "bot"),
+        ('[Result "1-0"]\n\n1. d4 0 - 1', [], "conflicting_result"),
+        ('[Result "1-0"]\n\n1. d4 1/2', [], "conflicting_result"),
+        ('[Result "1-0"]\n\n1. d4 \udcbd-\udcbd', [], "conflicting_result"),  # in Latin-1
+        ('[Event "a"]\n\n1. d4 0000 1-0', [], "illegal_move"),
+        ('[Event "a"]\n\n1. d4 { see {Smith} 1-0 in 1990 } d5 1-0', [], "illegal_move"),
+        ('[Event "a"]\n\n1. e4 e5\n\n1. d4 d5 0-1', ["e4 e5", "d4 d5"], None),
+        ('[Event "a"]\n\n1. d4\n\ufeff% joined', ["d4"], None),
+        ('[Event "a"]\n\n1. d4 1-0 {resigns', ["d4"], None),
+        ("1. d4 games of my club", [], None),
+    ],
+)
+def test_odd_text_makes_no_wrong_game_and_spares_the_next(text, kept, skipped):
+    games, reasons = read(
+        f"{text}\n\n{pgn('{ intro } 1. c4 1-0', White='next')}".encode(errors="surrogateescape")
+    )
+    assert [" ".join(game["moves"]) for game in games] == [*kept, "c4"]
+    assert (games[-1]["white"], reasons) == ("next", {skipped: 1} if skipped else {})
 
 
 @pytest.mark.parametrize(
@@ -112,10 +168,25 @@ def test_castling_however_it_is_written(ending, last_moves):
     assert [game["moves"][14:] for game in games] == ([last_moves] if last_moves else [])
 
 
-def test_a_game_past_the_size_limit_is_skipped_and_counted():
-    huge = pgn("1. d4 " + "{ filler }\n" * (MOST_GAME_BYTES // 5) + "1-0")
-    games, skipped = read((huge + pgn()).encode())
-    assert ([game["moves"] for game in games], skipped) == ([["e4", "e5"]], {"too_long": 1})
+@pytest.mark.parametrize(
+    "huge",
+    [
+        pgn("1. d4 " + "{ filler }\n" * (MOST_GAME_BYTES // 5) + "1-0"),
+        pgn("{" + " " * MOST_GAME_BYTES + "}\n1. d4 1-0"),
+        pgn("1. d4 1-0", Annotator="x" * MOST_GAME_BYTES, White="y"),
+        pgn("1. d4 " + "(" * MOST_GAME_BYTES + " 1-0"),
+    ],
+    ids=["comments", "one comment", "a tag", "nesting"],
+)
+def test_a_game_past_the_size_limit_is_skipped_whole_and_counted(huge):
+    text = (huge + pgn()).encode()
+    for cut in (MOST_GAME_BYTES - 1, MOST_GAME_BYTES + 5, len(huge) - 1, len(huge) + 3, len(text)):
+        games, skipped = read(text[:cut], text[cut:])
+        assert ([game["moves"] for game in games], skipped) == ([["e4", "e5"]], {"too_long": 1})
+
+
+def test_a_long_tag_is_cut():
+    assert read(pgn(White="x" * 1000).encode())[0][0]["white"] == "x" * 255
 
 
 @pytest.mark.parametrize(
@@ -124,18 +195,6 @@ def test_a_game_past_the_size_limit_is_skipped_and_counted():
 )
 def test_ratings(written, rating):
     assert read(pgn(WhiteElo=written).encode())[0][0]["white_elo"] == rating
-
-
-def test_bounds_need_both_players_rated_and_within_them(tmp_path):
-    pairs = [(1000, 1500), (999, 1200), (1200, 1501), ("?", 1200), (1300, 1300)]
-    (tmp_path / "games.pgn").write_text(
-        "".join(pgn(WhiteElo=white, BlackElo=black) for white, black in pairs)
-    )
-    corpus = filter_games([tmp_path / "games.pgn"], tmp_path / "bounded", min_elo=1000, max_elo=1500)
-    assert [game["white_elo"] for game in exported(corpus)] == [1000, 1300]
-    assert corpus.manifest["skipped"] == {"rating": 3}
-    everything = filter_games([tmp_path / "games.pgn"], tmp_path / "all")
-    assert [game["white_elo"] for game in exported(everything.capped(1300))] == [999, 1300]
 
 
 def test_exported_pgn_reads_back_here_and_in_python_chess(tmp_path):
@@ -152,80 +211,3 @@ def test_exported_pgn_reads_back_here_and_in_python_chess(tmp_path):
         )
     assert next(export(first, "text")) == ";1.e4 e5\n"
     assert pq.read_table(first.folder).num_rows == 6
-
-
-def packed_like_lichess(text, frame_bytes=3000):
-    frames = (zstandard.compress(text[at : at + frame_bytes]) for at in range(0, len(text), frame_bytes))
-    return b"".join(struct.pack("<III", 0x184D2A50, 4, len(frame)) + frame for frame in frames)
-
-
-def test_a_cut_zstd_file_is_refused_until_partial_accepts_it(tmp_path):
-    text = many_games(60)
-    (tmp_path / "whole.pgn.zst").write_bytes(packed_like_lichess(text))
-    (tmp_path / "cut.pgn.zst").write_bytes(packed_like_lichess(text)[:-40])
-    whole = [
-        game["moves"] for game in exported(filter_games([tmp_path / "whole.pgn.zst"], tmp_path / "whole"))
-    ]
-    assert whole == [game["moves"] for game in read(text)[0]]
-    for _ in range(2):
-        with pytest.raises(InputError, match=r"cut short.*--partial"):
-            filter_games([tmp_path / "cut.pgn.zst"], tmp_path / "cut")
-        kept = [
-            game["moves"]
-            for game in exported(filter_games([tmp_path / "cut.pgn.zst"], tmp_path / "cut", partial=True))
-        ]
-        assert 40 < len(kept) < 60
-        assert kept == whole[: len(kept)]
-
-
-def test_an_interrupted_filter_is_no_corpus_and_resumes_to_the_same_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(filtering, "_SHARD_GAMES", 30)
-    source = tmp_path / "games.pgn.zst"
-    source.write_bytes(packed_like_lichess(many_games(300), 500))
-    with pytest.raises(KeyboardInterrupt):
-        filter_games([source], tmp_path / "broken", progress=stopping_at(0.6))
-    assert list((tmp_path / "broken").glob("*.parquet"))
-    with pytest.raises(InputError, match="unfinished"):
-        Corpus.open(tmp_path / "broken")
-    resumed, unbroken = (filter_games([source], tmp_path / name) for name in ("broken", "unbroken"))
-    assert pa.concat_tables(resumed.tables()) == pa.concat_tables(unbroken.tables())
-    assert resumed.manifest == unbroken.manifest
-
-
-def test_changed_input_or_settings_never_meet_an_old_corpus(tmp_path):
-    source = tmp_path / "games.pgn"
-    source.write_text(pgn(WhiteElo=900, BlackElo=900))
-    with pytest.raises(InputError, match="1 for rating"):
-        filter_games([source], tmp_path / "out", max_elo=800)
-    filter_games([source], tmp_path / "out", max_elo=1000)
-    with pytest.raises(FolderError, match="max_elo was 1000"):
-        filter_games([source], tmp_path / "out", max_elo=1200)
-    source.write_text(pgn(WhiteElo=901, BlackElo=900))
-    with pytest.raises(FolderError, match="sources"):
-        filter_games([source], tmp_path / "out", max_elo=1000)
-    with pytest.raises(FolderError, match="other files"):
-        filter_games([source], tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"), [("a.pgn", b""), ("a.pgn", b"name,elo\nx,1\n"), ("a.zst", b"plain")]
-)
-def test_a_file_without_games_is_named(tmp_path, name, content):
-    (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match=name):
-        filter_games([tmp_path / name], tmp_path / "out")
-
-
-@pytest.mark.parametrize(
-    ("name", "games", "under_1300"), [("2013-dump", 250_000, 4184), ("rapid-2014-2022", 70_394, 14_090)]
-)
-def test_real_files_give_their_published_counts_and_python_chess_moves(
-    shared, tmp_path, name, games, under_1300
-):
-    path = shared / "data" / "lichess" / f"{name}.pgn.zst"
-    corpus = filter_games([path], tmp_path)
-    assert (corpus.manifest["kept"], corpus.capped(1300).size().games) == (games, under_1300)
-    with zstandard.open(path, "rt") as file:
-        for line, _ in zip(export(corpus, "jsonl"), range(200), strict=False):
-            assert json.loads(line)["moves"] == sans(chess.pgn.read_game(file).end().board())

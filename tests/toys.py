@@ -25,7 +25,7 @@ def stopping_at(share, action=None):
     fired = []
 
     def progress(label, done, total):
-        if done >= share * total and not fired:
+        if total and done >= share * total and not fired:
             fired.append(True)
             if action is None:
                 raise KeyboardInterrupt

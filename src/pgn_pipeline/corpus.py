@@ -14,8 +14,7 @@ import pyarrow.parquet as pq
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import SETTINGS, Json, digest, fingerprint, read_json, replacing, write_json
 from pgn_pipeline.records import SCHEMA, Table, moves_of
-from pgn_pipeline.rules.hashing import mix
-from pgn_pipeline.rules.jit import Ints, kernel
+from pgn_pipeline.rules.hashing import hash_rows
 from pgn_pipeline.rules.sequences import Games, replay
 
 FORMAT_VERSION = 1
@@ -45,6 +44,11 @@ class Size(NamedTuple):
     plies: int
 
 
+def under_cap(games: Table, cap: int) -> pa.ChunkedArray:
+    """Whether both players are at or below the cap; null if one is unrated."""
+    return pc.less_equal(pc.max_element_wise(games["white_elo"], games["black_elo"], skip_nulls=False), cap)
+
+
 def shard_path(folder: Path, number: int) -> Path:
     return folder / f"part-{number:05}.parquet"
 
@@ -56,7 +60,7 @@ def write_shard(path: Path, games: Table) -> None:
             draft,
             row_group_size=_GAMES_PER_GROUP,
             compression="zstd",
-            use_dictionary=["source", "date", "result", "termination", "time_control"],
+            use_dictionary=["source", "date", "result", "termination", "time_control", "moves.list.element"],
             write_statistics=["white_elo", "black_elo"],
             write_page_checksum=True,
         )
@@ -120,12 +124,11 @@ class Corpus:
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"{group.shard} cannot be read ({error}). Make the corpus again.") from error
         if self.cap is not None:
-            higher = pc.max_element_wise(table["white_elo"], table["black_elo"], skip_nulls=False)
-            table = table.filter(pc.less_equal(higher, self.cap))
+            table = table.filter(under_cap(table, self.cap))
         if self.split is not None:
-            moves, folds = moves_of(table), np.empty(len(table), np.int64)
-            _assign_folds(moves.values, moves.offsets, folds)
-            table = table.filter(np.isin(folds, self.split.value))
+            moves, keys = moves_of(table), np.zeros(len(table), np.int64)
+            hash_rows(moves.values, moves.offsets, keys)
+            table = table.filter(np.isin(keys % _FOLDS, self.split.value))
         return table.select(columns)
 
     def tables(self, columns: list[str] = SCHEMA.names) -> Iterator[Table]:
@@ -148,12 +151,3 @@ class Corpus:
             winners = np.argsort(lots)[:most]
             chosen, lots = pa.concat_tables([chosen, table]).take(winners), lots[winners]
         return replay(moves_of(chosen))
-
-
-@kernel
-def _assign_folds(moves: Ints, offsets: Ints, folds: Ints) -> None:
-    for game in range(len(folds)):
-        key = 0
-        for ply in range(offsets[game], offsets[game + 1]):
-            key = mix(key, moves[ply])
-        folds[game] = key % _FOLDS

@@ -1,83 +1,152 @@
-"""From PGN files to a corpus, in one pass that can be resumed."""
+"""From PGN to a corpus, in one pass that can be resumed."""
 
-from collections import Counter
-from collections.abc import Iterable
-from concurrent.futures import Executor
-from dataclasses import asdict, dataclass, field
+import operator
+import shutil
+from collections.abc import Callable, Generator, Iterable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import Any
 
-import pyarrow as pa
-
-from pgn_pipeline.corpus import (
-    FORMAT_VERSION,
-    MANIFEST,
-    Corpus,
-    shard_entry,
-    shard_path,
-    write_manifest,
-    write_shard,
-)
+from pgn_pipeline.collecting import BOOKMARK, Bookmark, Collector
+from pgn_pipeline.corpus import MANIFEST, Corpus, write_manifest
+from pgn_pipeline.criteria import Criteria
 from pgn_pipeline.errors import InputError, SettingError
-from pgn_pipeline.folders import Json, claim, fingerprint, read_json, write_json
+from pgn_pipeline.folders import Json, claim
 from pgn_pipeline.progress import Progress, silent
-from pgn_pipeline.reading import Scanned, read_games
-from pgn_pipeline.records import Table
-from pgn_pipeline.scanner.games import Wanted
-from pgn_pipeline.sources import DamagedInputError, find_inputs, read_chunks
-from pgn_pipeline.workers import local_executor
+from pgn_pipeline.reading import Batch, Block, Place, changed_input, read_games, scan
+from pgn_pipeline.sources import Source, find_inputs
+from pgn_pipeline.spooling import SPOOL_FOLDER, read_spool, spool
+from pgn_pipeline.unpacking import DamagedInputError
+from pgn_pipeline.workers import cluster_executor, local_executor
 
-_BOOKMARK = "_bookmark.json"
-_SHARD_GAMES = 2**17
-_SHARD_INPUT_BYTES = 2**32  # so that a strict filter also saves its place now and then
-
-
-@dataclass
-class _Bookmark:
-    """How far the shards on disk go."""
-
-    source: int = 0
-    offset: int = 0  # in that source's text
-    games_in_source: int = 0
-    kept: int = 0
-    skipped: dict[str, int] = field(default_factory=dict)
-    shards: list[Json] = field(default_factory=list)
-    damaged: list[str] = field(default_factory=list)
+_COUNTS = ("read", "kept", "skipped", "first_skipped", "under_caps", "without_games", "damaged", "pipe_end")
 
 
 def filter_games(
-    inputs: Iterable[Path | str],
+    inputs: Iterable[Source | Path | str],
     out: Path | str,
     *,
-    max_elo: int | None = None,
-    min_elo: int | None = None,
     partial: bool = False,
+    scheduler: str | None = None,
     progress: Progress = silent,
+    **criteria: Any,
 ) -> Corpus:
-    """Keep the games of standard chess whose moves are all legal, with both players within the bounds.
+    """Keep the games of standard chess whose moves are all legal, and which meet the `Criteria` given.
 
     A damaged compressed file is an error, unless `partial` accepts the whole games before the damage.
+    With the address of a Dask `scheduler`, its workers read the inputs.
     """
-    if max_elo is not None and min_elo is not None and min_elo > max_elo:
-        raise SettingError(f"The lowest rating, {min_elo}, is above the highest, {max_elo}.")
-    files, out = find_inputs(inputs), Path(out)
-    sources = [{"file": file.name, "sha256": fingerprint(file)} for file in files]
-    bounds = {"max_elo": max_elo, "min_elo": min_elo}
-    given = {name: max(-(2**15), min(bound, 2**15)) for name, bound in bounds.items() if bound is not None}
-    wanted = Wanted(**given, rated_only=bool(given), tags_only=False)
-    with claim(out, "corpus", {"sources": sources, **bounds}):
-        if not (out / MANIFEST).exists():
-            run = _Run(files, out, wanted, partial, progress)
-            with local_executor() as executor:
-                run.finish(executor)
-            place = run.place
-            write_manifest(
-                out, place.shards, sources=sources, settings=bounds, damaged=place.damaged,
-                read=place.kept + sum(place.skipped.values()), kept=place.kept, skipped=place.skipped,
-            )  # fmt: skip
-        (out / _BOOKMARK).unlink(missing_ok=True)
-    corpus = Corpus.open(out)
-    _refuse_damage(corpus.manifest["damaged"], partial)
-    return corpus
+    wanted, out = Criteria(**criteria), Path(out)
+    sources = find_inputs(inputs, out)
+    if scheduler and not all(source.repeatable for source in sources):
+        raise SettingError("A cluster's workers cannot read a pipe. Give them files, months or addresses.")
+    progress("filtering", 0, 0)
+    with local_executor() as executor:
+        hashing = executor.map(operator.attrgetter("identity"), sources)
+        scan(Block([]), "", wanted.for_scanner())  # loads the kernels meanwhile
+        identities = list(hashing)
+    with claim(out, "corpus", {"sources": identities, **wanted.settings()}):
+        if (out / MANIFEST).exists():
+            manifest = Corpus.open(out).manifest
+            _require_same_pipe(
+                sources, manifest.get("pipe_end"), stopped_early=manifest["kept"] == wanted.limit
+            )
+            _refuse_damage(manifest["damaged"], partial)
+        else:
+            mark = _collect(sources, out, wanted, partial, scheduler, progress).mark
+            counts = {name: getattr(mark, name) for name in _COUNTS}
+            write_manifest(out, mark.shards, sources=identities, settings=wanted.settings(), **counts)
+        (out / BOOKMARK).unlink(missing_ok=True)
+        shutil.rmtree(out / SPOOL_FOLDER, ignore_errors=True)
+    return Corpus.open(out)
+
+
+def _collect(
+    sources: list[Source],
+    out: Path,
+    wanted: Criteria,
+    partial: bool,
+    scheduler: str | None,
+    progress: Progress,
+) -> Collector:
+    with ExitStack() as stack:
+        executor = stack.enter_context(local_executor())
+        collector = Collector(out, wanted, executor)
+        mark, sizes = collector.mark, [source.size for source in sources]
+        _refuse_damage(mark.damaged, partial)
+        _require_same_pipe(sources[: mark.source], mark.pipe_end, stopped_early=collector.is_full)
+        spools = {}
+        if scheduler:
+            cluster, folder = stack.enter_context(cluster_executor(scheduler)), out.absolute() / SPOOL_FOLDER
+            folder.mkdir(exist_ok=True)
+            spools = {
+                source: cluster.submit(spool, source, wanted, folder) for source in sources[mark.source :]
+            }
+
+        def report(batch: Batch) -> None:
+            share = (sum(sizes[: mark.source]) + batch.raw_position) / sum(sizes) if all(sizes) else 0
+            share = max(share, mark.kept / wanted.limit) if wanted.limit else share
+            progress("filtering", share, float(all(sizes) or bool(wanted.limit)))
+
+        while mark.source < len(sources) and not collector.is_full:
+            source, start = sources[mark.source], Place(*mark.batch_start)
+            seen = Place(*mark.pipe_end) if mark.pipe_end and not source.repeatable else Place()
+            if source in spools:
+                batches = read_spool(spools[source].result())
+            else:
+                batches = read_games(
+                    source, wanted.for_scanner(), executor, judge=wanted.judge, start=start, seen=seen
+                )
+            _take_source(source, batches, collector, report)
+            if mark.read or mark.source < len(sources):  # or else --partial would not help
+                _refuse_damage(mark.damaged, partial)
+        if not mark.kept:
+            collector.wait()
+            (out / BOOKMARK).unlink(missing_ok=True)
+            raise InputError(_why_none(mark))
+        collector.save()
+        collector.wait()
+    return collector
+
+
+def _why_none(mark: Bookmark) -> str:
+    if mark.read:
+        return "\n".join(
+            ["No game was kept.", *describe_skips(vars(mark)), "Loosen the filter, or check the input."]
+        )
+    if mark.damaged:
+        return f"{mark.damaged[0]} No game can be saved, even with --partial. Get the file again."
+    return (
+        f"No games were found in {', '.join(mark.without_games[:5])}. An input should be PGN, plain "
+        "or packed by zstd, gzip or bzip2, or Parquet in the layout of Lichess's data set."
+    )
+
+
+def _take_source(
+    source: Source,
+    batches: Generator[Batch, None, None],
+    collector: Collector,
+    report: Callable[[Batch], None],
+) -> None:
+    mark, damage = collector.mark, None
+    try:
+        with closing(batches):
+            for batch in batches:
+                if not source.repeatable:
+                    mark.pipe_end = list(batch.end)
+                collector.add(batch, source.name)
+                report(batch)
+                if collector.is_full:
+                    break
+    except DamagedInputError as error:
+        damage = str(error)
+    if not mark.games_in_source and not damage:
+        mark.without_games.append(source.name)
+    collector.next_source()
+    if damage:
+        mark.damaged.append(damage)
+        collector.save()
+        collector.wait()
 
 
 def _refuse_damage(damaged: list[str], partial: bool) -> None:
@@ -88,65 +157,26 @@ def _refuse_damage(damaged: list[str], partial: bool) -> None:
         )
 
 
-class _Run:
-    def __init__(
-        self, files: list[Path], out: Path, wanted: Wanted, partial: bool, progress: Progress
-    ) -> None:
-        self.files, self.out, self.wanted, self.partial, self.progress = files, out, wanted, partial, progress
-        self.sizes = [file.stat().st_size for file in files]
-        saved = read_json(out / _BOOKMARK, FORMAT_VERSION)["place"] if (out / _BOOKMARK).exists() else {}
-        self.place = _Bookmark(**saved)
-        self.pending: list[Table] = []
-        self.pending_bytes = 0
+def _require_same_pipe(sources: list[Source], end: list[Any] | None, *, stopped_early: bool) -> None:
+    """A pipe that an earlier run read must bring the same text, and no further games."""
+    for source in sources:
+        if end and not source.repeatable:
+            with local_executor() as executor, suppress(DamagedInputError):
+                for batch in read_games(
+                    source, Criteria().for_scanner(), executor, start=Place(*end), seen=Place(*end)
+                ):
+                    if stopped_early:
+                        return
+                    if len(batch.scanned.reasons):
+                        raise changed_input(source)
 
-    def finish(self, executor: Executor) -> None:
-        place = self.place
-        _refuse_damage(place.damaged, self.partial)
-        while place.source < len(self.files):
-            path, damage = self.files[place.source], None
-            try:
-                self._read(path, executor)
-            except DamagedInputError as error:
-                damage = error
-            if not place.games_in_source:
-                raise damage or InputError(
-                    f"{path} holds no games. It should be PGN text, or that packed by zstd."
-                )
-            place.source, place.offset, place.games_in_source = place.source + 1, 0, 0
-            if damage:
-                place.damaged.append(str(damage))
-                self._save()
-                _refuse_damage(place.damaged, self.partial)
-        if not place.kept:
-            (self.out / _BOOKMARK).unlink(missing_ok=True)
-            reasons = ", ".join(f"{count:,} for {reason}" for reason, count in place.skipped.items())
-            raise InputError(f"No game was kept. Skipped: {reasons}. Loosen the filter, or check the input.")
-        self._save()
 
-    def _read(self, path: Path, executor: Executor) -> None:
-        before = sum(self.sizes[: self.place.source])
-        with path.open("rb") as file:
-            for scanned in read_games(
-                read_chunks(file, path), path, self.wanted, executor, skip=self.place.offset
-            ):
-                self._add(scanned)
-                self.progress("filtering", before + file.tell(), sum(self.sizes))
-
-    def _add(self, scanned: Scanned) -> None:
-        place = self.place
-        place.offset += scanned.consumed
-        place.games_in_source += len(scanned.games) + scanned.skipped.total()
-        place.kept += len(scanned.games)
-        place.skipped = dict(Counter(place.skipped) + scanned.skipped)
-        self.pending.append(scanned.games)
-        self.pending_bytes += scanned.consumed
-        if sum(map(len, self.pending)) >= _SHARD_GAMES or self.pending_bytes >= _SHARD_INPUT_BYTES:
-            self._save()
-
-    def _save(self) -> None:
-        if any(map(len, self.pending)):
-            path = shard_path(self.out, len(self.place.shards))
-            write_shard(path, pa.concat_tables(self.pending))
-            self.place.shards.append(shard_entry(path))
-        self.pending, self.pending_bytes = [], 0
-        write_json(self.out / _BOOKMARK, {"format_version": FORMAT_VERSION, "place": asdict(self.place)})
+def describe_skips(counts: Json) -> list[str]:
+    """A line for each reason in a manifest, commonest first, with the place of its first example."""
+    lines = []
+    for reason, count in sorted(counts["skipped"].items(), key=lambda item: -item[1]):
+        lines.append(f"  {count:,} skipped: {reason.replace('_', ' ')}")
+        if first := counts.get("first_skipped", {}).get(reason):
+            line = f", line {first['line']:,}" if first["line"] else ""
+            lines[-1] += f" (first: {first['source']}, game {first['game']:,}{line})"
+    return lines

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from pgn_pipeline.errors import FolderError, InputError
+from pgn_pipeline.workers import stop_if_abandoned
 
 Json = dict[str, Any]
 
@@ -59,8 +60,12 @@ def require_version(path: Path, content: object, newest: int) -> None:
 
 
 def fingerprint(path: Path) -> str:
+    sha256 = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while chunk := file.read(2**24):  # large, so that a worker seldom waits for the GIL
+            stop_if_abandoned()
+            sha256.update(chunk)
+    return sha256.hexdigest()
 
 
 def digest(*parts: object) -> int:
@@ -72,21 +77,28 @@ def digest(*parts: object) -> int:
 def claim(folder: Path, kind: str, settings: Mapping[str, Any]) -> Iterator[None]:
     """Hold a folder for work with these settings. It may be new, empty, or hold the same work."""
     wanted = json.loads(json.dumps({"format_version": _FOLDER_VERSION, "kind": kind, **settings}))
+    if folder.is_dir() and not (folder / SETTINGS).exists() and _holds_work(folder):
+        raise FolderError(f"{folder} already holds other files. Choose a new or empty folder.")
+    with locked(folder):
+        if _holds_work(folder):
+            _require_same(folder, read_json(folder / SETTINGS, _FOLDER_VERSION), wanted)
+        else:
+            write_json(folder / SETTINGS, wanted)
+        yield
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep other runs out of it."""
     if folder.exists() and not folder.is_dir():
         raise FolderError(f"{folder} is a file. The output needs a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / SETTINGS).exists() and _holds_work(folder):
-        raise FolderError(f"{folder} already holds other files. Choose a new or empty folder.")
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:
         raise FolderError(f"Another run is writing to {folder}. Wait, or choose another folder.") from None
     try:
-        if _holds_work(folder):
-            _require_same(folder, read_json(folder / SETTINGS, _FOLDER_VERSION), wanted)
-        else:
-            write_json(folder / SETTINGS, wanted)
         yield
     finally:
         lock.release()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[str, float, float], None]  # label, work done, total work
+Progress = Callable[[str, float, float], None]  # label, work done, total work or 0 if that is unknown
 
 
 def silent(label: str, done: float, total: float) -> None:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.sequences import Ragged, StoredGames
 
 Table: TypeAlias = pa.Table
@@ -38,3 +39,7 @@ def game_table(moves: StoredGames, **columns: Any) -> Table:
 def moves_of(table: Table) -> StoredGames:
     moves = table["moves"].combine_chunks()
     return Ragged.from_lengths(moves.flatten().to_numpy().copy(), moves.value_lengths().to_numpy())
+
+
+def plies_of(table: Table) -> Ints:
+    return np.asarray(table["moves"].combine_chunks().value_lengths(), np.int64)

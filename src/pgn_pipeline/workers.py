@@ -1,6 +1,7 @@
 """The one way to spread work: an executor. Threads do, since kernels, torch and engines free the GIL."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -8,9 +9,12 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import contextmanager
 from typing import TypeVar
 
+from pgn_pipeline.errors import SettingError
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_CONNECTION_SECONDS = 10
 _worker = threading.local()
 
 
@@ -33,6 +37,25 @@ def local_executor(threads: int | None = None) -> Iterator[Executor]:
         executor.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def cluster_executor(address: str) -> Iterator[Executor]:
+    """The workers of a Dask scheduler. Leaving early cancels the tasks that have not begun."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise SettingError(
+            "--scheduler needs Dask. In the project's folder, run: pip install '.[dask]'"
+        ) from None
+    try:
+        client = Client(address, set_as_default=False, timeout=_CONNECTION_SECONDS)
+    except (OSError, ValueError) as error:
+        raise SettingError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`."
+        ) from error
+    with client:
+        yield client.get_executor(pure=False)
+
+
 def is_abandoned() -> bool:
     """Long tasks ask this now and then, because a thread cannot be stopped from outside."""
     return hasattr(_worker, "abandoned") and _worker.abandoned.is_set()
@@ -43,12 +66,14 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def map_ahead(executor: Executor, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+def map_ahead(
+    executor: Executor, work: Callable[[Task], Result], tasks: Iterable[Task], most: int | None = None
+) -> Iterator[Result]:
     """Results in order, like `executor.map`, but with only a few tasks in memory at once."""
     running: deque[Future[Result]] = deque()
     for task in tasks:
         running.append(executor.submit(work, task))
-        if len(running) > 2 * cores():
+        if len(running) > min(2 * cores(), most or sys.maxsize):
             yield running.popleft().result()
     while running:
         yield running.popleft().result()

@@ -26,7 +26,9 @@ from chessformer.presets import (
     TemperaturePer,
     preset_named,
 )
+from pgn_pipeline.criteria import Speed
 from pgn_pipeline.errors import SettingError
+from pgn_pipeline.sources import is_path
 
 Built = TypeVar("Built")
 
@@ -37,11 +39,24 @@ _MOST_BYTES = 2**20
 
 
 class Data(Settings):
-    """Real games. Relative paths start from the recipe's folder."""
+    """Real games. `paths` holds Lichess months, addresses, and paths from the recipe's folder."""
 
     caps: Annotated[list[int], Field(min_length=1)]
     paths: list[str] = Field(default=[])
     partial: bool = False
+    min_elo: int | None = None
+    speeds: list[Speed] = Field(default=[])
+    min_plies: int | None = None
+    max_plies: int | None = None
+    terminations: list[str] = Field(default=[])
+    bots: bool = False
+    deduplicate: bool = False
+    limit: PositiveInt | None = None  # of games under the highest cap
+
+    @property
+    def criteria(self) -> dict[str, Any]:
+        """Those that the recipe sets, for `filter_games`."""
+        return self.model_dump(exclude={"caps", "paths", "partial"}, exclude_defaults=True)
 
 
 class Crowd(Settings):
@@ -145,7 +160,8 @@ def load_recipe(source: Path | str, changes: Mapping[str, object] | None = None)
     preset = _checked(source, ("training",), recipe.training.resolved)
     preset.architecture.temperature_per(recipe.arena.decoding, recipe.arena.temperature_per)
     if recipe.data and "data.paths" not in (changes or {}):
-        paths = [str(path.parent / Path(each).expanduser()) for each in recipe.data.paths]
+        beside = {each: path.parent / Path(each).expanduser() for each in recipe.data.paths}
+        paths = [str(file) if is_path(each) or file.exists() else each for each, file in beside.items()]
         recipe = recipe.changed(data=recipe.data.changed(paths=paths))
     return recipe
 

@@ -26,7 +26,7 @@ from chessformer.model import Model
 from chessformer.training import Training, tokens_in, train
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import SettingError
-from pgn_pipeline.folders import claim, fingerprint, write_json
+from pgn_pipeline.folders import claim, write_json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.sources import find_inputs
 from pgn_pipeline.workers import cores, local_executor
@@ -75,23 +75,23 @@ def run_study(
         _log.info("%s", estimate_cost(recipe, study.opponents, device))
     if recipe.data and not recipe.data.paths:
         raise SettingError(
-            "This recipe needs real games. Name PGN files or folders with --data; "
-            "Lichess offers them at https://database.lichess.org."
+            "This recipe needs real games. Name files, folders or Lichess months, as in --data 2017-01."
         )
 
-    files = find_inputs(recipe.data.paths) if recipe.data else []
+    sources = find_inputs(recipe.data.paths, out) if recipe.data else []
     settings = {
-        **recipe.model_dump(exclude={"description": True, "data": {"paths", "partial"}}),
-        "inputs": [fingerprint(file) for file in files],
+        **recipe.model_dump(exclude={"description", "data"}),
+        "data": recipe.data and {"caps": recipe.data.caps, **recipe.data.criteria},
+        "inputs": [source.identity for source in sources],
         "stockfish": stockfish and engine_name(stockfish),
     }
     with claim(out, "study", settings):
         if recipe.crowd:
             teachers = simulated_teachers(recipe.crowd, crowd, out, recipe.seed, stockfish, progress)
         elif recipe.data:
-            teachers = real_teachers(recipe.data, out, progress)
+            teachers = real_teachers(recipe.data, sources, out, progress)
             # The summary is for sharing, so it names the files and not where they were.
-            recipe = recipe.changed(data=recipe.data.changed(paths=[file.name for file in files]))
+            recipe = recipe.changed(data=recipe.data.changed(paths=[source.name for source in sources]))
         summary = study.run(teachers).model_copy(update={"recipe": recipe})
         write_report(summary, out)
         write_json(out / SUMMARY_FILE, summary.model_dump(mode="json"))

@@ -10,6 +10,7 @@ from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.filtering import filter_games
 from pgn_pipeline.progress import Progress, prefixed
+from pgn_pipeline.sources import Source
 from transcendence.recipe import Crowd, Data
 
 
@@ -30,9 +31,14 @@ class Teachers:
     crowd: list[Measurement]  # weakest first
 
 
-def real_teachers(data: Data, out: Path, progress: Progress) -> Teachers:
+def real_teachers(data: Data, sources: list[Source], out: Path, progress: Progress) -> Teachers:
     corpus = filter_games(
-        data.paths, out / "corpus", max_elo=max(data.caps), partial=data.partial, progress=progress
+        sources,
+        out / "corpus",
+        max_elo=max(data.caps),
+        partial=data.partial,
+        progress=progress,
+        **data.criteria,
     )
     if not corpus.capped(min(data.caps)).only(Split.TRAINING).sample(1):
         raise InputError(

@@ -12,7 +12,7 @@ from arena.ratings.likelihood import Anchor, Rating, Record, fit
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.reading import read_games
 from pgn_pipeline.scanner.games import Wanted
-from pgn_pipeline.sources import find_inputs, read_chunks
+from pgn_pipeline.sources import Source, find_inputs
 from pgn_pipeline.workers import local_executor
 
 _MOST_POINTS = 10_000
@@ -73,10 +73,9 @@ def rate_files(inputs: Iterable[Path | str], anchors: Mapping[str, float] | None
     return Standings(players, len(games), len(rows) - len(games))
 
 
-def _tags(files: list[Path]) -> Iterator[tuple[str, str, str]]:
+def _tags(sources: list[Source]) -> Iterator[tuple[str, str, str]]:
     with local_executor() as executor:
-        for path in files:
-            with path.open("rb") as file:
-                for scanned in read_games(read_chunks(file, path), path, Wanted(tags_only=True), executor):
-                    for game in scanned.games.select(["white", "black", "result"]).to_pylist():
-                        yield (game["white"] or "").strip(), (game["black"] or "").strip(), game["result"]
+        for source in sources:
+            for batch in read_games(source, Wanted(tags_only=True), executor):
+                for game in batch.scanned.games.select(["white", "black", "result"]).to_pylist():
+                    yield (game["white"] or "").strip(), (game["black"] or "").strip(), game["result"]

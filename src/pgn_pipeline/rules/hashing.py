@@ -1,8 +1,8 @@
-"""One mixing function, for position keys, held-out splits and repeatable dice."""
+"""One mixing function, for position keys, held-out splits, duplicates and repeatable dice."""
 
 import numpy as np
 
-from pgn_pipeline.rules.jit import inner
+from pgn_pipeline.rules.jit import Ints, inner, kernel
 
 
 @inner
@@ -18,3 +18,13 @@ def mix(state: int, value: int) -> int:
 def uniform(seed: int, ply: int, stream: int) -> float:
     """A number in [0, 1) that depends on these alone, and so not on how games are batched."""
     return (mix(mix(mix(0, seed), ply), stream) & (1 << 53) - 1) / (1 << 53)
+
+
+@kernel
+def hash_rows(values: Ints, offsets: Ints, keys: Ints) -> None:
+    """Fold each row of a ragged array into its key."""
+    for row in range(len(keys)):
+        key = keys[row]
+        for at in range(offsets[row], offsets[row + 1]):
+            key = mix(key, values[at])
+        keys[row] = key

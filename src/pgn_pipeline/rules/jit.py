@@ -1,4 +1,4 @@
-"""The two decorators behind all compiled code."""
+"""The decorators behind all compiled code."""
 
 import hashlib
 from collections.abc import Callable
@@ -41,3 +41,8 @@ def kernel(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call. Without reference counts, passing an array is free."""
     return cast(Function, register_jitable(_nrt=False, no_cfunc_wrapper=True)(function))
+
+
+def inlined(function: Function) -> Function:
+    """An `inner` function on a hot path, where passing arrays and positions would cost more than its work."""
+    return cast(Function, register_jitable(_nrt=False, no_cfunc_wrapper=True, forceinline=True)(function))

@@ -13,7 +13,7 @@ from pgn_pipeline.rules.bitboards import (
     rook_attacks,
     without_lowest,
 )
-from pgn_pipeline.rules.jit import Ints, inner
+from pgn_pipeline.rules.jit import Ints, inlined, inner
 from pgn_pipeline.rules.moves import (
     BISHOP,
     CAPTURE_SHIFT,
@@ -45,7 +45,7 @@ from pgn_pipeline.rules.position import (
 KING_HOMES = (4, 60)
 
 
-@inner
+@inlined
 def _attacks(piece: int, square: int, occupied: int) -> int:
     """The squares that a piece other than a pawn attacks."""
     if piece == KNIGHT:
@@ -56,13 +56,25 @@ def _attacks(piece: int, square: int, occupied: int) -> int:
     return straight | (bishop_attacks(square, occupied) if piece != ROOK else 0)
 
 
-@inner
+@inlined
 def _pawn_targets(position: Position, origin: int) -> int:
     empty, step = ~(position.ours | position.theirs), pawn_step(position)
     pushes = 1 << origin + step & empty
     if pushes & RANKS[2 + 3 * position.turn]:
         pushes |= 1 << origin + 2 * step & empty
     return int(pushes | PAWN_ATTACKS[position.turn, origin] & (position.theirs | position.en_passant))
+
+
+@inlined
+def _pawn_origins(position: Position, target: int) -> int:
+    """The squares from which a pawn would reach the target: `_pawn_targets`, seen from the other end."""
+    if (position.theirs | position.en_passant) & 1 << target:
+        return int(PAWN_ATTACKS[1 - position.turn, target])
+    behind = target - pawn_step(position) & 63
+    skips = (
+        RANKS[3 + position.turn] & 1 << target != 0 and (position.ours | position.theirs) & 1 << behind == 0
+    )
+    return 1 << (behind - pawn_step(position) if skips else behind)
 
 
 @inner
@@ -80,14 +92,14 @@ def _castling_targets(position: Position) -> int:
     return targets
 
 
-@inner
+@inlined
 def _move(position: Position, piece: int, origin: int, target: int) -> int:
     takeable = position.theirs | (position.en_passant if piece == PAWN else 0)
     capture = takeable >> target & 1
     return identify(origin, target, NO_PIECE) | piece << PIECE_SHIFT | capture << CAPTURE_SHIFT
 
 
-@inner
+@inlined
 def _keeps_king_safe(position: Position, move: int) -> bool:
     target, victim = target_of(move), 1 << victim_square(position, move)
     king = target if piece_of(move) == KING else lowest(position.kings & position.ours)
@@ -136,28 +148,27 @@ def legal_moves(position: Position, allowed_targets: int, out: Ints) -> int:
     return count
 
 
-@inner
+@inlined
 def legal_origins(position: Position, piece: int, candidates: int, target: int) -> int:
     """Those of `candidates` from which such a piece can legally go to the target."""
     if position.ours & 1 << target:
         return 0
     candidates &= pieces(position, piece) & position.ours
-    if piece != PAWN:
-        reaching = _attacks(piece, target, position.ours | position.theirs)
-        if piece == KING and not reaching & candidates and _castling_targets(position) & 1 << target:
-            reaching = position.kings
-        candidates &= reaching
+    occupied = position.ours | position.theirs
+    if piece == PAWN:
+        candidates &= _pawn_origins(position, target)
+    elif piece == KING and not KING_ATTACKS[target] & candidates:
+        candidates = candidates if _castling_targets(position) & 1 << target else 0
+    else:
+        candidates &= _attacks(piece, target, occupied)
     origins = 0
     while candidates:
         origin, candidates = lowest(candidates), without_lowest(candidates)
-        if piece == PAWN and not _pawn_targets(position, origin) & 1 << target:
-            continue
-        if _keeps_king_safe(position, _move(position, piece, origin, target)):
-            origins |= 1 << origin
+        origins |= _keeps_king_safe(position, _move(position, piece, origin, target)) << origin
     return origins
 
 
-@inner
+@inlined
 def find_move(position: Position, piece: int, candidates: int, target: int, promotion: int) -> int:
     """The legal move that fits, or NO_MOVE if none or several do."""
     if piece == PAWN and BACK_RANKS & 1 << target:

@@ -17,7 +17,7 @@ from pgn_pipeline.rules.bitboards import (
     lowest,
     rook_attacks,
 )
-from pgn_pipeline.rules.jit import Ints, inner
+from pgn_pipeline.rules.jit import Ints, inlined, inner
 from pgn_pipeline.rules.moves import (
     BISHOP,
     KING,
@@ -101,7 +101,7 @@ def piece_on(position: Position, square: int) -> int:
     )
 
 
-@inner
+@inlined
 def is_attacked(position: Position, square: int, enemies: int, occupied: int) -> bool:
     """Whether any of `enemies`, which belong to the side that is not to move, attacks the square."""
     steppers = (
@@ -129,7 +129,7 @@ def pawn_step(position: Position) -> int:
     return 8 - 16 * position.turn
 
 
-@inner
+@inlined
 def victim_square(position: Position, move: int) -> int:
     """Where a piece that this move takes would stand: its target, except en passant."""
     target = target_of(move)
@@ -137,7 +137,7 @@ def victim_square(position: Position, move: int) -> int:
     return target - pawn_step(position) if passing else target
 
 
-@inner
+@inlined
 def play(position: Position, move: int) -> Position:
     """The position after a legal move."""
     origin, target, piece = origin_of(move), target_of(move), piece_of(move)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgn_pipeline.rules.bitboards import EVERYWHERE, FILES, RANKS
-from pgn_pipeline.rules.jit import Bytes, inner
+from pgn_pipeline.rules.jit import Bytes, inlined, inner
 from pgn_pipeline.rules.legality import KING_HOMES, complete_move, find_move, legal_origins
 from pgn_pipeline.rules.moves import (
     KING,
@@ -81,7 +81,7 @@ def _read_castling(position: Position, text: Bytes, start: int, end: int) -> int
     return find_move(position, KING, 1 << king, king + 2 if letters == 2 else king - 2, NO_PIECE)
 
 
-@inner
+@inlined
 def read_move(position: Position, text: Bytes, start: int, end: int) -> int:
     """The legal move that text[start:end] names, or NO_MOVE. Capture and check marks need not be right."""
     while end > start and _IS_MARK[text[end - 1]]:

@@ -1,6 +1,6 @@
 """Reads games from PGN bytes, checking every move.
 
-Between games the scanner holds no state, and it trusts nothing that touches the end of its buffer.
+The scanner carries one flag from buffer to buffer, and trusts nothing on a line that the buffer cuts.
 So text can be cut at any byte, and reads the same.
 """
 
@@ -11,37 +11,31 @@ import numpy as np
 
 from pgn_pipeline.rules.endings import UNFINISHED
 from pgn_pipeline.rules.jit import Bytes, Ints, inner, kernel
-from pgn_pipeline.rules.moves import IDENTITY, NO_MOVE
-from pgn_pipeline.rules.position import START, play
-from pgn_pipeline.rules.san import put, read_move
+from pgn_pipeline.rules.san import put
+from pgn_pipeline.scanner.boundaries import next_game_start, opens_game, skip_comment, skip_rest_of_game
+from pgn_pipeline.scanner.movetext import UNSEEN, pass_over_movetext, read_movetext
+from pgn_pipeline.scanner.search import NEWLINE
 from pgn_pipeline.scanner.syntax import (
     BACKSLASH,
-    CLOSE_BRACE,
-    DOT,
-    IS_DIGIT,
-    IS_LETTER,
     NO_RESULT,
     OPEN_BRACE,
     OPEN_BRACKET,
     QUOTE,
     UNKNOWN_RATING,
     ascii_array,
-    byte_set,
-    is_line_break,
     key_of,
     line_end,
     read_rating,
     read_result,
-    skip_blanks,
+    read_tag,
     skip_space,
     starts_with,
-    tag_closing,
     tag_opening,
-    word_end,
     word_key,
 )
 
 MOST_GAME_BYTES = 2**20
+MOST_TAG_BYTES = 255  # PGN's own limit; a longer value is cut
 MOST_PLIES = 20_000  # the rules allow no game longer than 17,697
 
 
@@ -58,6 +52,10 @@ class SkipReason(IntEnum):
     ILLEGAL_MOVE = 7
     NO_MOVES = 8
     CONFLICTING_RESULT = 9
+    SPEED = 10
+    TERMINATION = 11
+    LENGTH = 12
+    DUPLICATE = 13
 
 
 class Wanted(NamedTuple):
@@ -66,6 +64,7 @@ class Wanted(NamedTuple):
     min_elo: int = -(2**15)
     max_elo: int = 2**15
     rated_only: bool = False
+    bots: bool = False
     tags_only: bool = False  # keep every game, and none of its moves
 
 
@@ -84,62 +83,7 @@ _RATING_TAGS, _TITLE_TAGS = (SPAN["WhiteElo"], SPAN["BlackElo"]), (SPAN["WhiteTi
 _BOT = key_of("BOT")
 _USUAL_RULES = tuple(map(key_of, ["", "Standard", "Chess", "Normal", "Classical", "From Position"]))
 _USUAL_START = ascii_array("rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq")
-_FIRST_NUMBER, _EN_PASSANT, _NULL_MOVE, _ZERO_DASH = map(ascii_array, ["1.", "e.p", "--", "0-"])
-_ELLIPSIS = ascii_array("\u2026")
-_OPEN_VARIATION, _CLOSE_VARIATION, _SEMICOLON, _PERCENT, _NEWLINE = b"();%\n"
-_IS_GLYPH = byte_set(b".,$!?+-=/#~")
-_UNSEEN = -1
-
-
-@inner
-def _opens_with_move(text: Bytes, at: int, end: int) -> bool:
-    if not starts_with(text, at, end, _FIRST_NUMBER):
-        return False
-    at = skip_blanks(text, at + len(_FIRST_NUMBER), end)
-    return read_move(START, text, at, word_end(text, at, end)) != NO_MOVE
-
-
-@inner
-def _next_game_start(text: Bytes, at: int, end: int) -> int:
-    """The first run of tag lines that a first move follows, or `end`."""
-    run = end
-    while at < end:
-        at = skip_space(text, line_end(text, at, end), end)
-        if tag_opening(text, at, end):
-            run = min(run, at)
-        elif run < end and _opens_with_move(text, at, end):
-            return run
-        else:
-            run = end
-    return end
-
-
-@inner
-def _skip_comment(text: Bytes, at: int, end: int) -> tuple[int, bool]:
-    """Where a comment ends, and whether it was closed. An unclosed one ends where the next game starts."""
-    closing, last_opening = at + 1, at
-    while closing < end and text[closing] != CLOSE_BRACE:
-        if text[closing] == OPEN_BRACE:
-            last_opening = closing
-        closing += 1
-    if closing == end:
-        return end, False
-    # The brace may close a comment of a later game, if a whole header lies before that one opens.
-    if last_opening > at:
-        start = _next_game_start(text, at, last_opening)
-        if start < last_opening:
-            return start, False
-    return closing + 1, True
-
-
-@inner
-def _skip_other_text(text: Bytes, at: int, end: int) -> int:
-    """Pass over one line, or comment, that stands outside any game."""
-    if text[at] == OPEN_BRACE:
-        after, closed = _skip_comment(text, at, end)
-        if closed or after == end:
-            return after
-    return line_end(text, at, end)
+_SEMICOLON, _PERCENT = b";%"
 
 
 @inner
@@ -148,18 +92,21 @@ def _read_tags(text: Bytes, at: int, end: int, row: Ints) -> int:
     row[:] = 0
     after_gap = False
     while at < end:
-        value = tag_opening(text, at, end)
-        if value:
-            key = word_key(text, at + 1, value - 1)
-            value_end, after = tag_closing(text, value, end)
+        if text[at] == OPEN_BRACKET:
+            key, value, value_end, after = read_tag(text, at, end)
             for tag in range(len(_TAG_KEYS)):
                 if _TAG_KEYS[tag] == key:
                     if row[_SPANS + 2 * tag] and (after_gap or tag == 0):
                         return at
-                    row[_SPANS + 2 * tag], row[_SPANS + 2 * tag + 1] = value, value_end
+                    row[_SPANS + 2 * tag] = value
+                    row[_SPANS + 2 * tag + 1] = min(value_end, value + MOST_TAG_BYTES)
                     break
-        elif text[at] == _SEMICOLON or text[at] == _PERCENT or text[at] == OPEN_BRACKET:
+        elif text[at] == _SEMICOLON or text[at] == _PERCENT:
             after = line_end(text, at, end)
+        elif text[at] == OPEN_BRACE:
+            after, closed = skip_comment(text, at, end)
+            if not closed:
+                break
         else:
             break
         at = skip_space(text, after, end)
@@ -182,80 +129,22 @@ def _judge_tags(text: Bytes, row: Ints, wanted: Wanted) -> SkipReason:
     fen, fen_end = skip_space(text, row[_FEN], row[_FEN + 1]), row[_FEN + 1]
     if fen < fen_end and not starts_with(text, fen, fen_end, _USUAL_START):
         return SkipReason.CUSTOM_START
-    return SkipReason.BOT if bot else SkipReason.RATING if outside else SkipReason.NONE
-
-
-class _Movetext(NamedTuple):
-    end: int
-    result: int
-    plies: int
-    legal: bool
-    open_comment: int  # where a comment that ran to the end began, or _UNSEEN
+    return SkipReason.BOT if bot and not wanted.bots else SkipReason.RATING if outside else SkipReason.NONE
 
 
 @inner
-def _read_movetext(text: Bytes, at: int, end: int, checking: bool, moves: Ints) -> _Movetext:
-    """Read up to a result or the next game's tags. Moves of the main line go to `moves`, if `checking`."""
-    position, plies, depth, legal = START, 0, 0, True
-    while True:
-        at = skip_space(text, at, end)
-        if at >= end:
-            break
-        byte = text[at]
-        if byte == OPEN_BRACE:
-            after, closed = _skip_comment(text, at, end)
-            if not closed:
-                return _Movetext(after, NO_RESULT, plies, False, at if after == end else _UNSEEN)
-            at = after
-        elif IS_LETTER[byte] or (
-            starts_with(text, at, end, _ZERO_DASH) and read_result(text, at, end)[0] < 0
-        ):
-            start, at = at, word_end(text, at, end)
-            if at < end and text[at] == DOT and starts_with(text, at - 1, end, _EN_PASSANT):
-                stop, at = at - 1, at - 1 + len(_EN_PASSANT)
-            else:
-                stop = at
-            if checking and legal and depth == 0 and start < stop:
-                move = read_move(position, text, start, stop)
-                legal = move != NO_MOVE
-                if legal:
-                    moves[plies], plies = move & IDENTITY, plies + 1
-                    position = play(position, move)
-        else:
-            result, after = read_result(text, at, end)
-            if result != NO_RESULT and depth == 0:
-                return _Movetext(after, result, plies, legal, _UNSEEN)
-            if IS_DIGIT[byte]:
-                while at < end and IS_DIGIT[text[at]]:
-                    at += 1
-                at += at < end and text[at] == DOT
-            elif tag_opening(text, at, end):
-                break
-            elif byte == _SEMICOLON or (byte == _PERCENT and is_line_break(text[at - 1])):
-                at = line_end(text, at, end)
-            elif byte == _OPEN_VARIATION:
-                at, depth = at + 1, depth + 1
-            elif byte == _CLOSE_VARIATION and depth > 0:
-                at, depth = at + 1, depth - 1
-            elif byte == OPEN_BRACKET or starts_with(text, at, end, _ELLIPSIS):
-                legal &= byte != OPEN_BRACKET
-                at += 1 if byte == OPEN_BRACKET else len(_ELLIPSIS)
-            else:
-                legal &= depth > 0 or (_IS_GLYPH[byte] and not starts_with(text, at, end, _NULL_MOVE))
-                at += 1
-    return _Movetext(at, NO_RESULT, plies, legal and depth == 0, _UNSEEN)
-
-
-@inner
-def _read_game(text: Bytes, start: int, end: int, wanted: Wanted, row: Ints, moves: Ints) -> tuple[int, bool]:
-    """Fill in a row. Returns where to go on, and whether text past `end` could change the answer."""
+def _read_game(
+    text: Bytes, start: int, end: int, wanted: Wanted, row: Ints, moves: Ints
+) -> tuple[int, int, bool]:
+    """Fill in a row. Returns where to go on, how far it had to look, and whether this was a game at all."""
     at = _read_tags(text, start, end, row)
     reason = _judge_tags(text, row, wanted)
-    read = _read_movetext(text, at, end, reason == SkipReason.NONE and not wanted.tags_only, moves)
+    checking = reason == SkipReason.NONE and not wanted.tags_only
+    read = read_movetext(text, at, end, True, moves) if checking else pass_over_movetext(text, at, end, moves)
     stated = read_result(
         text, skip_space(text, row[_RESULT_TAG], row[_RESULT_TAG + 1]), row[_RESULT_TAG + 1]
     )[0]
-    resume = read.end if read.open_comment == _UNSEEN else _next_game_start(text, read.open_comment, end)
+    resume = read.end if read.open_comment == UNSEEN else next_game_start(text, read.open_comment, end)
 
     if resume == start + MOST_GAME_BYTES or read.plies > MOST_PLIES:
         reason = SkipReason.TOO_LONG
@@ -272,39 +161,52 @@ def _read_game(text: Bytes, start: int, end: int, wanted: Wanted, row: Ints, mov
     row[OFFSET], row[PLIES] = start, read.plies
     row[REASON] = SkipReason.NONE.value if wanted.tags_only else reason.value
     row[RESULT] = stated if stated != NO_RESULT else read.result if read.result != NO_RESULT else UNFINISHED
-    return resume, read.end == end
+    is_title = (
+        at == start and read.result == NO_RESULT and tag_opening(text, resume, end) != 0
+    )  # "1. e4 games"
+    return resume, line_end(text, read.end, end), not is_title
+
+
+@inner
+def _skip_other_text(text: Bytes, at: int, end: int) -> tuple[int, int]:
+    """Pass over a line or comment outside any game. Returns where to go on, and how far it had to look."""
+    after = skip_comment(text, at, end)[0] if text[at] == OPEN_BRACE else line_end(text, at, end)
+    return (next_game_start(text, at, end) if after == end else after), after
 
 
 @kernel
 def scan_games(
-    text: Bytes, at: int, final: bool, wanted: Wanted, rows: Ints, moves: Ints
-) -> tuple[int, int, int]:
+    text: Bytes, at: int, discarding: bool, final: bool, wanted: Wanted, rows: Ints, moves: Ints
+) -> tuple[int, bool, int, int]:
     """Read from `at` until `rows` is full or more text is needed. `moves` needs room for half the bytes.
 
-    Returns where it stopped, the number of rows, and the number of moves, which are of kept games only.
+    `discarding` says that `at` lies in a game that was too long. Returns the new `at` and `discarding`,
+    the number of rows, and the number of moves, which are of kept games only.
     """
     games = plies = 0
-    at = skip_space(text, at, len(text))
-    while games < len(rows) and at < len(text):
+    while games < len(rows):
+        if discarding:
+            at, found = skip_rest_of_game(text, at, final)
+            if not found:
+                break
+        at, discarding = skip_space(text, at, len(text)), False
+        if at == len(text):
+            break
         end = min(len(text), at + MOST_GAME_BYTES)
-        more_may_come = not final and len(text) < at + MOST_GAME_BYTES
-        is_game = tag_opening(text, at, end) != 0 or _opens_with_move(text, at, end)
+        is_game = tag_opening(text, at, end) != 0 or opens_game(text, at, end)
         # A file that was cut inside its last game's first tag.
         is_game |= text[at] == OPEN_BRACKET and line_end(text, at, end) == len(text)
         if is_game:
-            resume, unsettled = _read_game(text, at, end, wanted, rows[games], moves[plies:])
+            resume, looked, is_game = _read_game(text, at, end, wanted, rows[games], moves[plies:])
         else:
-            resume = _skip_other_text(text, at, end)
-            unsettled = resume == end
-            if unsettled and text[at] == OPEN_BRACE:
-                resume = line_end(text, at, end)
-        if unsettled and more_may_come:
+            resume, looked = _skip_other_text(text, at, end)
+        if looked == end and not final and len(text) < at + MOST_GAME_BYTES:
             break
         if is_game:
             plies += rows[games, PLIES] if rows[games, REASON] == SkipReason.NONE.value else 0
             games += 1
-        at = skip_space(text, resume, len(text))
-    return at, games, plies
+        at, discarding = resume, is_game and resume == at + MOST_GAME_BYTES
+    return at, discarding, games, plies
 
 
 @kernel
@@ -321,5 +223,5 @@ def gather_values(text: Bytes, spans: Ints, out: Bytes) -> int:
             ):
                 at += 1
             at, length = at + 1, put(out, length, text[at])
-        length = put(out, length, _NEWLINE)
+        length = put(out, length, NEWLINE)
     return length

@@ -1,5 +1,6 @@
 """The `transcend` command. Commands import what they need as they run, so that `--help` is quick."""
 
+import errno
 import os
 import sys
 
@@ -16,6 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("study")(studies.study)
+app.command("download")(games.download)
 app.command("filter")(games.filter_)
 app.command("export")(games.export)
 app.command("simulate")(games.simulate)
@@ -33,4 +35,5 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        sys.exit(f"Error: {error}" + (". Make room, and run the same command to go on." if is_full else ""))

@@ -11,19 +11,68 @@ from transcendence.cli.terminal import AsJson, Out, Seed, StockfishPath, print_j
 if TYPE_CHECKING:
     from pgn_pipeline.corpus import Corpus
 
+MaxElo = Annotated[int | None, Option(help="Both players at or below this.", show_default="no bound")]
+
+
+def download(
+    months: Annotated[list[str], Argument(help="Such as 2013-01. Recent ones take 30 GB each.")],
+    out: Annotated[Path, Option(help="The folder to save them in.")] = Path(),
+    as_json: AsJson = False,
+) -> None:
+    """Download Lichess's monthly dumps, resuming any that is unfinished, and check them."""
+    from pgn_pipeline.lichess import download
+
+    with showing_progress() as progress:
+        files = [str(path) for path in download(months, out, progress=progress)]
+    if as_json:
+        print_json({"files": files})
+    else:
+        print(*files, sep="\n")
+
 
 def filter_(
-    inputs: Annotated[list[Path], Argument(help="Files (.pgn or .pgn.zst), or folders of them.")],
+    inputs: Annotated[
+        list[str],
+        Argument(
+            help="Files (PGN, .zst, .gz, .bz2, Parquet), folders, Lichess months, addresses, or - for a pipe."
+        ),
+    ],
     out: Out,
-    max_elo: Annotated[
-        int | None, Option(help="Both players at or below this.", show_default="no bound")
-    ] = None,
+    max_elo: MaxElo = None,
     min_elo: Annotated[
         int | None, Option(help="Both players at or above this.", show_default="no bound")
     ] = None,
+    speed: Annotated[
+        list[str] | None,
+        Option(
+            help="ultrabullet, bullet, blitz, rapid, classical or correspondence. Repeat it for more.",
+            show_default="all",
+        ),
+    ] = None,
+    min_plies: Annotated[
+        int | None, Option(help="The shortest game to keep.", show_default="no bound")
+    ] = None,
+    max_plies: Annotated[
+        int | None, Option(help="The longest game to keep.", show_default="no bound")
+    ] = None,
+    termination: Annotated[
+        list[str] | None,
+        Option(help="Such as normal or time-forfeit. Repeat it for more.", show_default="all"),
+    ] = None,
+    limit: Annotated[
+        int | None, Option(help="Stop once this many games are kept.", show_default="none")
+    ] = None,
+    bots: Annotated[bool, Option("--bots", help="Keep the games of players titled BOT too.")] = False,
+    deduplicate: Annotated[
+        bool, Option("--deduplicate", help="Skip repeated games. It takes up to 35 bytes of memory a game.")
+    ] = False,
     partial: Annotated[
         bool, Option("--partial", help="Keep the whole games of a cut or corrupt file.")
     ] = False,
+    scheduler: Annotated[
+        str | None,
+        Option(help="A Dask scheduler, whose workers read an input each.", show_default="this machine"),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a corpus from PGN, checking every move."""
@@ -31,8 +80,10 @@ def filter_(
 
     with showing_progress() as progress:
         corpus = filter_games(
-            inputs, out, max_elo=max_elo, min_elo=min_elo, partial=partial, progress=progress
-        )
+            inputs, out, max_elo=max_elo, min_elo=min_elo, speeds=speed or [], min_plies=min_plies,
+            max_plies=max_plies, terminations=termination or [], limit=limit, bots=bots,
+            deduplicate=deduplicate, partial=partial, scheduler=scheduler, progress=progress,
+        )  # fmt: skip
     _describe(corpus, as_json)
 
 
@@ -58,13 +109,19 @@ def simulate(
 
 
 def _describe(corpus: "Corpus", as_json: bool) -> None:
-    facts = {key: value for key, value in corpus.manifest.items() if key != "shards"}
+    from pgn_pipeline.filtering import describe_skips
+
+    facts = {key: value for key, value in corpus.manifest.items() if key not in ("shards", "pipe_end")}
     if as_json:
         print_json(facts)
         return
     print(f"Kept {facts['kept']:,} of {facts['read']:,} games in {corpus.folder}")
-    for reason, count in facts["skipped"].items():
-        print(f"  skipped {count:,}: {reason.replace('_', ' ')}")
+    for line in describe_skips(facts):
+        print(line)
+    if caps := facts.get("under_caps"):
+        print("  under each cap: " + "; ".join(f"{count:,} at {cap}" for cap, count in caps.items()))
+    for name in facts.get("without_games", []):
+        print(f"  {name} holds no games.")
     for damage in facts.get("damaged", []):
         print(f"  {damage}")
     for member in facts["settings"].get("crowd", []):
@@ -77,9 +134,7 @@ def export(
         Literal["text", "pgn", "jsonl"],
         Option("--format", help="text is the paper's: `;1.e4 e5`, a game a line."),
     ] = "pgn",
-    max_elo: Annotated[
-        int | None, Option(help="Both players at or below this.", show_default="no bound")
-    ] = None,
+    max_elo: MaxElo = None,
 ) -> None:
     """Write a corpus's games to standard output, in input order."""
     from pgn_pipeline.corpus import Corpus

@@ -30,7 +30,8 @@ def study(
     ] = None,
     out: Out = Path("runs/study"),
     data: Annotated[
-        list[Path] | None, Option(help="Real games: a PGN file or a folder. Repeat it for more.")
+        list[str] | None,
+        Option(help="Real games: a file, folder, Lichess month or address. Repeat it for more."),
     ] = None,
     seed: Annotated[
         int | None, Option(help="Decides all randomness but Stockfish's.", show_default="the recipe's")
@@ -56,7 +57,7 @@ def study(
             raise SettingError(
                 f"The recipe {source} simulates its games, so it takes no --data. Try real-games."
             )
-        plan = plan.changed(data=plan.data.changed(paths=[str(path) for path in data]))
+        plan = plan.changed(data=plan.data.changed(paths=data))
 
     with showing_progress() as progress:
         from transcendence import wording

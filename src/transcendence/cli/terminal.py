@@ -52,20 +52,29 @@ def _bars() -> Iterator[Progress]:
     from rich import progress as rich
     from rich.console import Console
 
-    tasks: dict[str, rich.TaskID] = {}
+    tasks: dict[str, tuple[rich.TaskID, float]] = {}
     with rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(),
         rich.TaskProgressColumn(),
-        rich.TimeRemainingColumn(elapsed_when_finished=True),
+        rich.TimeRemainingColumn(),
         console=Console(stderr=True),
         refresh_per_second=4,
+        transient=True,
     ) as bars:
 
         def update(label: str, done: float, total: float) -> None:
             if label not in tasks:
-                tasks[label] = bars.add_task(label)
-            bars.update(tasks[label], completed=done, total=total)
+                tasks[label] = bars.add_task(label, total=None), time.monotonic()
+            task, began = tasks[label]
+            if task not in bars.task_ids:
+                return
+            bars.update(task, completed=done, total=total or None)
+            if total and done >= total:  # a finished bar becomes a line, so that the live ones stay in view
+                bars.remove_task(task)
+                bars.console.print(
+                    f"{label}: done in {time.monotonic() - began:,.0f} s", markup=False, highlight=False
+                )
 
         yield update
 
