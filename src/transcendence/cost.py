@@ -79,7 +79,7 @@ def _seconds_per_token(decoder: Decoder, preset: Preset, device: torch.device) -
     batch = next(batches_of(games, preset.architecture, size, np.random.default_rng(0)))
     rows = torch.from_numpy(batch).to(device, torch.int64)
     times: list[float] = []
-    while len(times) < 2 or (len(times) < 10 and sum(times) < 1):
+    while len(times) < 10 and sum(times[1:]) < 1:  # the first pass also compiles
         began = time.perf_counter()
         with mixed_precision(device):
             loss = next_token(decoder, rows)
