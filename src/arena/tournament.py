@@ -67,15 +67,16 @@ class MatchResult:
 
     def add(self, games: Table) -> None:
         results, endings = (games[name].to_numpy() for name in ("result", "termination"))
+        played = moves_of(games)
         has_white = np.arange(len(self.scores), len(self.scores) + len(games)) % 2 == 0
         won = results == np.where(has_white, RESULTS[WHITE_WON], RESULTS[BLACK_WON])
         scores = won + 0.5 * (results == RESULTS[DRAWN])
         self.scores += scores.tolist()
         self.forfeits += int(np.sum((endings == TERMINATIONS[Ending.FORFEIT]) & (scores == 0)))
-        self.moves += int(np.sum((moves_of(games).lengths + has_white) // 2))
+        self.moves += int(np.sum((played.lengths + has_white) // 2))
         self.seconds += float(games.schema.metadata[b"seconds"])
         self.endings.update(endings)
-        self._hashes.update(hash(moves.tobytes()) for moves in moves_of(games))
+        self._hashes.update(hash(moves.tobytes()) for moves in played)
 
 
 class _Task(NamedTuple):

@@ -22,7 +22,7 @@ from chessformer.checkpoints import (
     save_checkpoint,
     write_tensors,
 )
-from chessformer.decoder import Decoder
+from chessformer.decoder import TOKENIZERS, Decoder
 from chessformer.devices import choose_device, mixed_precision
 from chessformer.objectives import OBJECTIVES, Objective, next_token
 from chessformer.optimiser import Optimiser
@@ -175,7 +175,7 @@ class _Run:
             steps=place.step,
             best_step=place.best_step,
             games=self.size.games,
-            passes=place.tokens / tokens_in(games, self.preset),
+            passes=place.tokens / (self.size.plies * tokens_per_ply(games, self.preset)),
             test_nats_per_ply=nats_per_ply(self.decoder, test_games, self.objective),
             val_nats_per_ply=place.best_loss,
             seconds=time.perf_counter() - self.began,
@@ -232,13 +232,11 @@ class _Run:
             draft.write_text("".join(json.dumps(line) + "\n" for line in place.metrics), encoding="utf-8")
 
 
-def tokens_in(corpus: Corpus, preset: Preset) -> float:
-    """How many tokens one pass over these games predicts, estimated from a sample of them."""
+def tokens_per_ply(corpus: Corpus, preset: Preset) -> float:
+    """How many tokens are predicted for a ply of these games, estimated from a sample of them."""
     sample = corpus.sample(2000)
-    targets = sum(
-        int((rows[:, 1:] != PADDING).sum()) for rows in held_out_batches(sample, preset.architecture, 10**6)
-    )
-    return corpus.size().plies * targets / len(sample.values)
+    tokens = TOKENIZERS[preset.architecture.tokens].encode(sample)
+    return (len(tokens.values) - len(tokens)) / len(sample.values)  # a game's first token is never predicted
 
 
 @contextmanager

@@ -23,7 +23,7 @@ from arena.tournament import Match, MatchResult, open_tournament
 from chessformer.checkpoints import MODEL_FILE
 from chessformer.devices import choose_device, sharing_cores
 from chessformer.model import Model
-from chessformer.training import Training, tokens_in, train
+from chessformer.training import Training, tokens_per_ply, train
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import claim, write_json
@@ -169,7 +169,8 @@ class _Study:
         )
         steps = preset.optimisation.steps
         if passes:
-            tokens = passes * tokens_in(games.only(Split.TRAINING), preset)
+            training = games.only(Split.TRAINING)
+            tokens = passes * training.size().plies * tokens_per_ply(training, preset)
             steps = min(steps, math.ceil(tokens / preset.optimisation.batch_tokens))
         return train(
             games, self._folder(cap), preset, steps=steps, seed=self.recipe.seed, device=self.device,
