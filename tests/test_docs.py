@@ -39,7 +39,7 @@ def test_command_examples(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", PRESETS)
 def test_the_presets_sizes(name):
     size = Decoder(PRESETS[name].architecture).parameter_count
-    assert f"| `{name}` | {size:,} |" in (ROOT / "docs" / "method.md").read_text(encoding="utf-8")
+    assert f"| `{name}` | {size:,} |" in (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
 
 
 def test_links():

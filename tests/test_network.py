@@ -1,20 +1,19 @@
-import math
-
 import chess
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional as F
 
-from chessformer.batches import batches_of, held_out_batches
+from chessformer import tables
+from chessformer.attention import causal_attention
 from chessformer.blocks import Span
 from chessformer.decoder import Decoder
-from chessformer.losses import linear_cross_entropy
+from chessformer.norm import RMSNorm
+from chessformer.objectives import next_token
 from chessformer.presets import PRESETS
-from chessformer.scan import scan, scan_in_torch, sum_rows
-from chessformer.tokenizers.base import PADDING
+from chessformer.scan import Writes, scan
+from chessformer.tables import dot_rows, sum_rows
 from chessformer.tokenizers.chars import CharTokenizer
-from chessformer.tokenizers.moves import PATH_INDEX, PATHS, MoveTokenizer
+from chessformer.tokenizers.move_head import PATHS, SideHead
 from oracle import code, random_game, stored
 from pgn_pipeline.rules.sequences import replay
 from toys import TOYS
@@ -80,23 +79,23 @@ def test_paths_cover_every_move_that_a_piece_can_make():
     assert possible == set(PATHS[1:].tolist())
 
 
-def test_the_move_head_is_a_proper_probability_over_text(models):
-    head = models["moves"].decoder.tokenizer.white
-    state, path = hidden(models["moves"].decoder, [0]), code(chess.Move.from_uci("g1f3"))
-    texts = [
-        path | piece << 15 | x << 18 | check << 19
-        for piece in range(1, 7)
-        for x in range(2)
-        for check in range(3)
-    ]
-    with torch.no_grad():
-        total = sum(
-            math.exp(-head.nats(state, torch.tensor([text]), torch.tensor([PATH_INDEX[path]])))
-            for text in texts
-        )
-    assert total == pytest.approx(
-        float(F.linear(state, head.path_vectors()).softmax(1)[0, PATH_INDEX[path]]), rel=1e-4
+@pytest.mark.parametrize("kind", ["chained", "flat"])
+def test_the_move_head_is_a_proper_probability_over_text(kind):
+    torch.manual_seed(0)
+    head, state = (
+        SideHead(TOYS["moves"].architecture.changed(head=kind, width=4)).requires_grad_(False),
+        torch.randn(1, 4),
     )
+    for weights in head.parameters():
+        weights.normal_(std=0.5)
+    rest = [
+        piece << 15 | x << 18 | check << 19 for piece in range(1, 7) for x in range(2) for check in range(3)
+    ]
+    texts = torch.cat([torch.tensor([0]), (torch.tensor(PATHS[1:, None]) | torch.tensor(rest)).flatten()])
+    chances = torch.cat([(-head.nats(state.expand(len(part), -1), part)).exp() for part in texts.split(2000)])
+    assert float(chances.sum()) == pytest.approx(1, abs=1e-4)
+    by_path = torch.cat([chances[:1], chances[1:].view(-1, len(rest)).sum(1)])
+    torch.testing.assert_close(head.path_log_probs(state)[0].exp(), by_path, rtol=1e-4, atol=0)
 
 
 @pytest.mark.parametrize("tokens", TOYS)
@@ -113,55 +112,63 @@ def values_and_gradients(function, *inputs):
     return [out, *(leaf.grad for leaf in leaves if leaf.requires_grad)]
 
 
-@pytest.mark.parametrize("implementation", [scan, scan_in_torch])
-def test_the_scan_matches_its_definition(implementation):
-    def by_definition(state, gates, gate_rows, values, value_rows):
-        states = []
-        for gate, value in zip(
-            gates[gate_rows].sum(2).unbind(1), values[value_rows].sum(2).unbind(1), strict=True
-        ):
-            state = state + torch.sigmoid(gate - 8) * (value - state)
-            states.append(state)
-        return torch.stack(states, dim=1)
+@pytest.fixture(params=["a CPU's kernels", "the code for other devices"])
+def either_path(request, monkeypatch):
+    monkeypatch.setattr(tables, "has_kernels", lambda _: request.param == "a CPU's kernels")
 
+
+def assert_same_with_gradients(ours, plain, *inputs):
+    torch.testing.assert_close(
+        values_and_gradients(ours, *inputs), values_and_gradients(plain, *inputs), atol=1e-4, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("time", [1, 32, 45, 1100])
+def test_the_scan_matches_its_definition(either_path, time):
     torch.manual_seed(0)
-    inputs = (torch.randn(3, 5), 4 + 3 * torch.randn(6, 5), torch.randint(6, (3, 11, 2)), torch.randn(9, 5),
-              torch.randint(9, (3, 11, 4)))  # fmt: skip
-    torch.testing.assert_close(
-        values_and_gradients(implementation, *inputs), values_and_gradients(by_definition, *inputs)
-    )
+    carried = torch.randn(3, 5)
+
+    def by_definition(initial, gates, values, fresh, gate_rows, value_rows):
+        states, gates, values = [carried], gates[gate_rows].sum(2), values[value_rows].sum(2)
+        for restart, gate, value in zip(fresh.unbind(1), gates.unbind(1), values.unbind(1), strict=True):
+            state = torch.where(restart[:, None], initial, states[-1])
+            states.append(state + torch.sigmoid(gate - 8) * (value - state))
+        return torch.stack(states[1:], dim=1)
+
+    assert_same_with_gradients(
+        lambda *fields: scan(Writes(*fields), carried), by_definition,
+        torch.randn(5), 2 + 3 * torch.randn(6, 5), torch.randn(9, 5), torch.rand(3, time) < 0.02,
+        torch.randint(6, (3, time, 2)), torch.randint(9, (3, time, 4)),
+    )  # fmt: skip
 
 
-def test_hand_written_gradients_match_autograd():
+def test_table_rows_match_plain_indexing(either_path):
     torch.manual_seed(0)
-    inputs = (torch.randn(7, 5), torch.randn(9, 5), torch.tensor([3, 0, PADDING, 8, 8, PADDING, 1]))
-    torch.testing.assert_close(
-        values_and_gradients(linear_cross_entropy, *inputs),
-        values_and_gradients(
-            lambda x, w, y: F.cross_entropy(x @ w.T, y, ignore_index=PADDING, reduction="sum"), *inputs
-        ),
-    )
-    inputs = (torch.randn(9, 5), torch.randint(9, (2, 6, 3)))
-    torch.testing.assert_close(
-        values_and_gradients(sum_rows, *inputs),
-        values_and_gradients(lambda table, rows: table[rows].sum(2), *inputs),
-    )
+    table, rows = torch.randn(9, 5), torch.randint(9, (6, 3))
+    assert_same_with_gradients(sum_rows, lambda table, rows: table[rows].sum(1), table, rows)
+    rows[::2, 2] = -1
+    assert_same_with_gradients(
+        lambda *inputs: dot_rows(*inputs).sigmoid(),
+        lambda vectors, table, rows: (table[rows] * vectors[:, None]).sum(2).sigmoid() * (rows >= 0),
+        torch.randn(6, 5), table, rows,
+    )  # fmt: skip
 
 
-@pytest.mark.parametrize(("tokens", "tokenizer"), [("chars", CharTokenizer), ("moves", MoveTokenizer)])
-def test_held_out_batches_predict_every_token_once(corpus, tokens, tokenizer):
-    games = corpus.sample(40)
-    targets = np.concatenate(
-        [rows[:, 1:].ravel() for rows in held_out_batches(games, TOYS[tokens].architecture, 500)]
-    )
-    assert sorted(targets[targets != PADDING]) == sorted(
-        np.concatenate([row[1:] for row in tokenizer.encode(games)])
-    )
+def test_our_norm_and_attention_match_torchs():
+    torch.manual_seed(0)
+    assert_same_with_gradients(RMSNorm(), torch.nn.RMSNorm(7, 1e-6, False), torch.randn(3, 4, 7))
+    assert_same_with_gradients(
+        causal_attention, lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True),
+        *torch.randn(3, 2, 2, 300, 8),
+    )  # fmt: skip
 
 
-def test_the_papers_rows_are_full_and_begin_with_a_game(corpus):
-    batch = next(batches_of(corpus.sample(40), PRESETS["paper-50m"].architecture, 3 * 1023, None))
-    assert batch.shape == (3, 1024)
-    for text in ("".join(ALPHABET[token] for token in row) for row in batch):
-        assert text.startswith(";1.") and ";;" not in text
-    assert PADDING not in batch and (batch == ALPHABET.index(";")).sum() > 3
+@pytest.mark.parametrize("tokens", TOYS)
+def test_the_path_for_other_devices_compiles_whole(tokens):
+    """The meta device computes nothing, but fails on any tensor that was left on the CPU."""
+    decoder, rows = (
+        Decoder(TOYS[tokens].architecture).to("meta"),
+        torch.zeros(2, 65, dtype=int, device="meta"),
+    )
+    torch.compile(next_token, backend="eager", fullgraph=True)(decoder, rows).backward()
+    assert all(weights.grad.shape == weights.shape for weights in decoder.parameters())

@@ -41,6 +41,7 @@ def test_a_simulated_study_runs_without_stockfish_and_then_skips_its_stages(tmp_
     for model in saved["models"]:
         assert (tmp_path / model["checkpoint"]).is_file()
         assert [row["temperature"] for row in model["ratings"]] == [0.001, 1]
+        assert model["curve"][-1]["val_nats_per_ply"] == model["training"]["val_nats_per_ply"]
         direct = model["ratings"][0]["direct_match"]
         assert direct["wins"] + direct["draws"] + direct["losses"] == 1000
         assert direct["opponent"] == model["best_in_data"]["player"]
@@ -53,7 +54,7 @@ def test_a_simulated_study_runs_without_stockfish_and_then_skips_its_stages(tmp_
     assert "<script" not in page
     assert [source[:22] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == [
         "data:image/png;base64,"
-    ] * 3
+    ] * 4
 
     stages = []
     assert run_study(recipe, tmp_path, progress=lambda *at: stages.append(at)) == summary

@@ -1,20 +1,25 @@
-import json
 import math
 import os
 import signal
+from types import SimpleNamespace
 
+import chess
+import pyarrow as pa
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
 from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
-from chessformer import training
 from chessformer.checkpoints import MODEL_FILE
 from chessformer.decoder import Decoder
+from chessformer.held_out import nats_per_ply
+from chessformer.learner import Learner
 from chessformer.model import Model
-from chessformer.training import DivergedError, nats_per_ply, train
-from pgn_pipeline.corpus import Split
+from chessformer.tokenizers.moves import MoveTokenizer
+from chessformer.training import DivergedError, read_metrics, train
+from oracle import move_of
+from pgn_pipeline.corpus import Corpus, Split, shard_entry, shard_path, write_manifest, write_shard
 from pgn_pipeline.errors import FolderError, InputError
 from toys import TOYS, stopping_at
 
@@ -28,7 +33,7 @@ def test_training_learns_and_reports_the_loss_of_the_saved_weights(
     assert result.val_nats_per_ply == pytest.approx(
         nats_per_ply(models[tokens].decoder, validation), rel=1e-5
     )
-    last = json.loads((trained[tokens] / "metrics.jsonl").read_text().splitlines()[-1])
+    last = read_metrics(trained[tokens])[-1]
     assert 0.5 < last["train_nats_per_token"] < 0.7 * untrained
 
 
@@ -52,13 +57,43 @@ def test_ctrl_c_saves_and_the_run_resumes_to_the_same_weights(corpus, tmp_path, 
     assert (tmp_path / "broken" / MODEL_FILE).read_bytes() == (tmp_path / "whole" / MODEL_FILE).read_bytes()
 
 
-def test_ratings_do_not_reach_the_model(tmp_path):
-    for rating in (100, 2000):
-        games = simulate([Member(parse_player("random"), rating)], tmp_path / f"games-{rating}", 100)
-        train(games, tmp_path / str(rating), TOYS["moves"], steps=3, device="cpu")
+@pytest.mark.parametrize("tokens", TOYS)
+def test_nothing_but_the_moves_reaches_the_model(corpus, tmp_path, tokens):
+    games = next(corpus.tables()).slice(0, 200)
+    blanked = {name: pa.nulls(len(games), games[name].type) for name in games.column_names}
+    for name, table in (
+        ("full", games),
+        ("bare", pa.table(blanked | {"moves": games["moves"]}, games.schema)),
+    ):
+        (tmp_path / name).mkdir()
+        write_shard(shard_path(tmp_path / name, 0), table)
+        write_manifest(tmp_path / name, [shard_entry(shard_path(tmp_path / name, 0))])
+        train(Corpus.open(tmp_path / name), tmp_path / f"{name}-run", TOYS[tokens], steps=3, device="cpu")
     torch.testing.assert_close(
-        *(load_file(tmp_path / name / MODEL_FILE) for name in ("100", "2000")), atol=0, rtol=0
+        *(load_file(tmp_path / f"{name}-run" / MODEL_FILE) for name in ("full", "bare")), atol=0, rtol=0
     )
+
+
+def test_a_move_token_holds_its_long_algebraic_text_and_no_more(corpus):
+    """So no captured piece, en passant flag or other fact about the board can hide in it."""
+    token_of = {}
+    for game in MoveTokenizer.encode(corpus.sample(150)):
+        board = chess.Board()
+        for token in game[1:-1].tolist():
+            text = board.lan(move_of(token)) + str(board.turn) * board.is_castling(move_of(token))
+            assert token_of.setdefault(text, token) == token
+            board.push(move_of(token))
+    assert len(set(token_of.values())) == len(token_of) > 2000
+
+
+def test_a_budget_in_minutes_ends_by_the_clock_with_the_rate_run_down(corpus, tmp_path, monkeypatch):
+    shares, step = [], Learner.step
+    monkeypatch.setattr(
+        Learner, "step", lambda self, batch, share: shares.append(share) or step(self, batch, share)
+    )
+    monkeypatch.setattr("chessformer.training.time", SimpleNamespace(perf_counter=lambda: 2.0 * len(shares)))
+    assert train(corpus, tmp_path, TOYS["moves"], minutes=1).steps == 30
+    assert shares[0] == 0.1 and max(shares) == 1 and shares[-1] == pytest.approx(1 / 30 / 0.6)
 
 
 def test_accumulating_a_batch_gives_the_same_loss(corpus, tmp_path):
@@ -70,11 +105,10 @@ def test_accumulating_a_batch_gives_the_same_loss(corpus, tmp_path):
     assert parts.val_nats_per_ply == pytest.approx(whole.val_nats_per_ply, rel=2e-3)
 
 
-def test_an_overfitted_run_keeps_its_best_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_FEWEST_STEPS_BETWEEN_VALIDATIONS", 1)
+def test_an_overfitted_run_keeps_its_best_weights(tmp_path):
     games = simulate([Member(parse_player("random"), 0)], tmp_path / "games", 60, seed=1)
     result = train(games, tmp_path / "run", TOYS["moves"], steps=120)
-    metrics = [json.loads(line) for line in (tmp_path / "run" / "metrics.jsonl").read_text().splitlines()]
+    metrics = read_metrics(tmp_path / "run")
     assert result.best_step < result.steps and result.passes > 10
     assert result.val_nats_per_ply == min(line["val_nats_per_ply"] for line in metrics)
     assert Model.load(tmp_path / "run").card["step"] == result.best_step
@@ -96,6 +130,24 @@ def test_a_loss_that_is_not_finite_ends_the_run(corpus, tmp_path):
             TOYS["chars"].changed(optimisation=TOYS["chars"].optimisation.changed(rate=1e30)),
             steps=9,
         )
+
+
+def test_ruined_weights_never_replace_the_last_good_checkpoint(corpus, tmp_path, monkeypatch):
+    step, steps = Learner.step, []
+
+    def ruining(self, batch, share):
+        steps.append(step(self, batch, share))
+        if len(steps) == 60:
+            self.decoder.tokenizer.white.paths.data[5] = math.nan
+        return steps[-1]
+
+    monkeypatch.setattr(Learner, "step", ruining)
+    monkeypatch.setattr("chessformer.training._SECONDS_BETWEEN_SAVES", 0)
+    with pytest.raises(DivergedError, match=r"weights of step \d+ are in"):
+        train(corpus, tmp_path, TOYS["moves"], steps=100)
+    assert sum(Model.load(tmp_path / MODEL_FILE).move_probabilities().values()) == pytest.approx(1)
+    assert train(corpus, tmp_path, TOYS["moves"], steps=100).steps == 100
+    assert len(steps) == 101  # only the ruinous step was taken again
 
 
 def test_mistakes_are_named(corpus, trained, tmp_path):

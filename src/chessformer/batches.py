@@ -1,45 +1,104 @@
 """Rows of tokens from a corpus, in an order that the seed alone decides."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from chessformer.decoder import TOKENIZERS
 from chessformer.presets import Architecture
-from chessformer.tokenizers.base import PADDING, Tokens
+from chessformer.tokenizers.base import PADDING
 from pgn_pipeline.corpus import Corpus
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.jit import Ints
-from pgn_pipeline.rules.sequences import Games, Ragged, replay
+from pgn_pipeline.rules.sequences import Games, Ragged, StoredGames, replay
+from pgn_pipeline.workers import prefetched, stop_if_abandoned
 
-# Games are shuffled within pools of this many, so memory does not grow with the corpus.
-_POOL_GAMES = 100_000
-# Matrix libraries compile a routine for each shape that they meet, so training batches come in few.
-_TIME_STEP = 8
-
-
-def training_batches(corpus: Corpus, architecture: Architecture, size: int, seed: int) -> Iterator[Ints]:
-    """Endless batches of about `size` tokens each. The corpus must hold a game."""
-    groups = corpus.groups()
-    for epoch in itertools.count():
-        dice = np.random.default_rng([seed, epoch])
-        for pool in _pools(corpus.read(groups[index], ["moves"]) for index in dice.permutation(len(groups))):
-            games = moves_of(pool)
-            yield from batches_of(replay(games.take(dice.permutation(len(games)))), architecture, size, dice)
+_POOL_GAMES = 100_000  # shuffled together, so that memory does not grow with the corpus
+_PARCEL_GAMES = 4096  # turned into tokens together, so that the first batch comes soon
+_PARCELS_AHEAD = 4
+_ROW_PLIES = 1024
 
 
-def batches_of(
-    games: Games, architecture: Architecture, size: int, dice: np.random.Generator
-) -> Iterator[Ints]:
-    """One pass over the games, packed to fill the context or, without one, grouped by length."""
+class Cursor(NamedTuple):
+    """A place in the endless data. With the seed, it is all the random state of a run."""
+
+    epoch: int = 0
+    group: int = 0  # where the pool begins, in the epoch's order of row groups
+    parcel: int = 0
+    row: int = 0
+
+
+def row_length(architecture: Architecture, batch_tokens: int) -> int:
+    return architecture.context or min(_ROW_PLIES, batch_tokens + batch_tokens % 2)
+
+
+def training_batches(
+    corpus: Corpus, architecture: Architecture, size: int, seed: int, start: Cursor
+) -> Generator[tuple[Ints, Cursor], None, None]:
+    """Endless batches of one shape and about `size` tokens, each with the place where the next begins.
+
+    The corpus must hold a game. One thread reads ahead and another tokenizes, until this is closed.
+    """
+    time = row_length(architecture, size)
+    wanted, parts = max(1, size // time), list[Ints]()
+    with (
+        closing(prefetched(_pools(corpus, seed, start), 1)) as pools,
+        closing(prefetched(_parcels(pools, architecture, time), _PARCELS_AHEAD)) as parcels,
+    ):
+        for rows, cursor in parcels:
+            while cursor.row < len(rows):
+                parts.append(rows[cursor.row : cursor.row + wanted - sum(map(len, parts))])
+                cursor = cursor._replace(row=cursor.row + len(parts[-1]))
+                if sum(map(len, parts)) == wanted:
+                    yield np.concatenate(parts), cursor
+                    parts = []
+
+
+def _pools(corpus: Corpus, seed: int, start: Cursor) -> Iterator[tuple[StoredGames, Ints, Cursor]]:
+    """Games from row groups taken at random, with an order to read them in."""
+    groups, cursor, is_whole = corpus.groups(), start, False
+    while True:
+        if not is_whole:  # a corpus that fits one pool is read once
+            order = np.random.default_rng([seed, cursor.epoch]).permutation(len(groups))
+            tables, end, count = dict[int, Table](), cursor.group, 0
+            while end < len(groups) and count < _POOL_GAMES:
+                stop_if_abandoned()
+                table = tables[order[end]] = corpus.read(groups[order[end]], ["moves"])
+                end, count = end + 1, count + len(table)
+            games = moves_of(pa.concat_tables(tables[index] for index in sorted(tables)))
+            is_whole = len(tables) == len(groups) and count < _POOL_GAMES
+        dice = np.random.default_rng([seed, cursor.epoch, 1 + cursor.group])
+        yield games, dice.permutation(len(games)), cursor
+        cursor = Cursor(cursor.epoch, end) if end < len(groups) else Cursor(cursor.epoch + 1)
+
+
+def _parcels(
+    pools: Iterator[tuple[StoredGames, Ints, Cursor]], architecture: Architecture, time: int
+) -> Iterator[tuple[Ints, Cursor]]:
+    for games, order, cursor in pools:
+        while len(chosen := order[cursor.parcel * _PARCEL_GAMES :][:_PARCEL_GAMES]):
+            yield packed(replay(games.take(chosen)), architecture, time), cursor
+            cursor = cursor._replace(parcel=cursor.parcel + 1, row=0)
+
+
+def packed(games: Games, architecture: Architecture, time: int) -> Ints:
+    """The paper's layout: a row begins at a game's start, runs through more games, and cuts the last."""
     tokens = TOKENIZERS[architecture.tokens].encode(games)
-    if architecture.context is not None:
-        return _packed(tokens, architecture.context, size)
-    batches = _of_like_length(tokens, size)
-    chosen = (tokens.take(batches[index]) for index in dice.permutation(len(batches)))
-    return (rows.padded(PADDING, 1 + _rounded_time(rows.lengths).max()) for rows in chosen)
+    # One game's closing separator opens the next. Our sides have a head each, so where that would put
+    # White in Black's column, an unscored token opens it.
+    shifted = (tokens.lengths % 2 == 0) & (architecture.tokens == "moves")
+    stream, openers = tokens.values.copy(), tokens.offsets[1:-1]
+    stream[openers] = PADDING
+    stream = np.append(np.delete(stream, openers[~shifted[:-1]]), np.full(time, PADDING, stream.dtype))
+    game_starts = np.concatenate([[0], np.cumsum(tokens.lengths - 1 + shifted)[:-1]])
+    starts, game = [], 0
+    while game < len(game_starts):
+        starts.append(game_starts[game])
+        game = int(np.searchsorted(game_starts, starts[-1] + time))
+    return np.lib.stride_tricks.sliding_window_view(stream, time + 1)[starts]
 
 
 def held_out_batches(games: Games, architecture: Architecture, size: int) -> Iterator[Ints]:
@@ -49,43 +108,7 @@ def held_out_batches(games: Games, architecture: Architecture, size: int) -> Ite
         tokens = Ragged.from_rows(
             row[start : start + context + 1] for row in tokens for start in range(0, len(row) - 1, context)
         )
-    return (tokens.take(rows).padded(PADDING) for rows in _of_like_length(tokens, size))
-
-
-def _pools(tables: Iterator[Table]) -> Iterator[Table]:
-    pool: list[Table] = []
-    for table in filter(len, tables):
-        pool.append(table)
-        if sum(map(len, pool)) >= _POOL_GAMES:
-            yield pa.concat_tables(pool)
-            pool = []
-    if pool:
-        yield pa.concat_tables(pool)
-
-
-def _of_like_length(tokens: Tokens, size: int) -> list[Ints]:
-    times = _rounded_time(tokens.lengths)
-    order, start = np.argsort(-times, kind="stable"), 0
-    batches: list[Ints] = []
-    while start < len(order):
-        batches.append(order[start : start + max(1, round(size / times[order[start]]))])
-        start += len(batches[-1])
-    return batches
-
-
-def _rounded_time(lengths: Ints) -> Ints:
-    return -(-(lengths - 1) // _TIME_STEP) * _TIME_STEP
-
-
-def _packed(tokens: Tokens, context: int, size: int) -> Iterator[Ints]:
-    """The paper's layout: a row begins at a game's start, runs through more games, and cuts the last."""
-    # One game's closing separator is the next one's opening separator.
-    stream = np.delete(tokens.values, tokens.offsets[1:-1])
-    game_starts, starts, game = tokens.offsets[:-1] - np.arange(len(tokens)), [], 0
-    while game < len(game_starts):
-        starts.append(game_starts[game])
-        game = int(np.searchsorted(game_starts, starts[-1] + context))
-    stream = np.append(stream, np.full(context, PADDING, stream.dtype))
-    rows = max(1, size // context)
-    for first in range(0, len(starts), rows):
-        yield np.stack([stream[start : start + context + 1] for start in starts[first : first + rows]])
+    order = np.argsort(-tokens.lengths, kind="stable")
+    while len(order):
+        rows, order = np.split(order, [max(1, size // tokens.lengths[order[0]])])
+        yield tokens.take(rows).padded(PADDING)

@@ -8,8 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from chessformer.attention import causal_attention
+from chessformer.devices import lowered
+from chessformer.norm import RMSNorm
 from chessformer.presets import Architecture
-from chessformer.scan import scan, sum_rows
+from chessformer.scan import Writes, scan
+from chessformer.tables import sum_rows
 
 
 @dataclass
@@ -35,14 +39,14 @@ class Span:
 
 def make_norm(architecture: Architecture) -> nn.Module:
     if architecture.style == "gpt2":
-        return nn.LayerNorm(architecture.width, bias=False)
-    return nn.RMSNorm(architecture.width, eps=1e-6, elementwise_affine=False)
+        return nn.LayerNorm(architecture.width, bias=architecture.bias)
+    return RMSNorm()
 
 
 def _linear(
     architecture: Architecture, inputs: int, outputs: int, *, closes_block: bool = False
 ) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias=False)
+    layer = nn.Linear(inputs, outputs, bias=architecture.bias)
     if architecture.style == "gpt2":
         nn.init.normal_(layer.weight, std=0.02 / math.sqrt(len(architecture.blocks) if closes_block else 1))
     elif closes_block:
@@ -60,7 +64,7 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
         hidden = self.up(self.norm(x))
-        update: Tensor = self.down(F.gelu(hidden) if self.gelu else F.relu(hidden).square())
+        update: Tensor = self.down(F.gelu(hidden) if self.gelu else hidden * F.relu(hidden))
         return update
 
 
@@ -76,7 +80,7 @@ class Attention(nn.Module):
         qkv = self.qkv(self.norm(x)).unflatten(2, (3, self.heads, -1))  # [rows, time, 3, heads, size]
         query, key, value = qkv.permute(2, 0, 3, 1, 4)
         if span.memory is None:
-            mixed = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+            mixed = causal_attention(query, key, value)
         else:
             key, value = self._remember(qkv[:, :, 1:], span.memory).unbind(1)
             mixed = F.scaled_dot_product_attention(query, key, value, attn_mask=span.memory.visible)
@@ -110,9 +114,9 @@ class Bag(nn.Module, ABC):
 class Recurrence(nn.Module):
     """A state that each token overwrites in part. Even and odd positions read it out differently."""
 
-    def __init__(self, architecture: Architecture, gate: Bag, value: Bag) -> None:
+    def __init__(self, architecture: Architecture, gate: Bag, value: Bag, opener: int) -> None:
         super().__init__()
-        self.gate, self.value = gate, value
+        self.gate, self.value, self.opener = gate, value, opener
         self.initial = nn.Parameter(torch.zeros(architecture.state))
         scale = 1 / math.sqrt(architecture.state)
         self.readout = nn.Parameter(
@@ -120,23 +124,25 @@ class Recurrence(nn.Module):
         )
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
-        state, memory = self.initial.expand(len(x), -1), span.memory
-        writes = (self.gate.table, self.gate.rows(span), self.value.table, self.value.rows(span))
+        gate, value, memory = self.gate, self.value, span.memory
+        fresh = span.tokens == self.opener
+        writes = Writes(self.initial, gate.table, value.table, fresh, gate.rows(span), value.rows(span))
         if memory is None:
-            return _alternating_linear(scan(state, *writes), self.readout)
+            states = scan(writes, self.initial.new_zeros(len(x), len(self.initial)))
+            sides = map(F.linear, evens_and_odds(lowered(states)), self.readout)
+            return torch.stack(list(sides), dim=2).flatten(1, 2)[:, : x.shape[1]]
 
         if self not in memory.stores:
-            memory.stores[self] = state.new_zeros(memory.slot_count, state.shape[1])
+            memory.stores[self] = self.initial.new_zeros(memory.slot_count, len(self.initial))
         store = memory.stores[self]
-        states = scan(torch.where(span.positions[:, :1] == 0, state, store[memory.slots]), *writes)
+        states = scan(writes, store[memory.slots])
         store[memory.slots] = states[torch.arange(len(x), device=x.device), memory.counts - 1]
         even, odd = F.linear(states, self.readout.flatten(0, 1)).chunk(2, dim=2)
         return torch.where(span.positions[..., None] % 2 == 0, even, odd)
 
 
-def _alternating_linear(x: Tensor, weights: Tensor) -> Tensor:
-    """Map [rows, time, inputs] by weights[0] at even times and by weights[1] at odd ones."""
-    rows, time, inputs = x.shape
-    pairs = (F.pad(x, (0, 0, 0, 1)) if time % 2 else x).reshape(-1, 2, inputs)
-    mapped = [F.linear(half, weight) for half, weight in zip(pairs.unbind(1), weights, strict=True)]
-    return torch.stack(mapped, dim=1).view(rows, -1, weights.shape[1])[:, :time]
+def evens_and_odds(x: Tensor, fill: int = 0) -> tuple[Tensor, ...]:
+    """[rows, time, ...] as its even and its odd times, filled to one length."""
+    if x.shape[1] % 2:
+        x = torch.cat([x, torch.full_like(x[:, :1], fill)], dim=1)
+    return x.unflatten(1, (-1, 2)).unbind(2)

@@ -10,13 +10,15 @@ from safetensors.torch import save
 from torch import Tensor
 
 from chessformer.decoder import Decoder
+from chessformer.nanogpt import read_nanogpt
 from chessformer.presets import Architecture
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import SETTINGS, Json, replacing, require_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MODEL_FILE = "model.safetensors"
 SUMMARY_FILE = "training.json"
+_ZIP_MAGIC = b"PK\x03\x04"
 _METADATA_KEY = "chess-transcendence"  # one key, because several are written in random order
 
 
@@ -57,10 +59,24 @@ def checkpoint_file(path: Path) -> Path:
 
 
 def load_checkpoint(path: Path) -> tuple[Decoder, Json]:
-    tensors, facts = read_tensors(path)
+    """One of ours, or a `.pt` file of the paper's or Karvonen's."""
+    with path.open("rb") as file:
+        is_torch_archive = file.read(len(_ZIP_MAGIC)) == _ZIP_MAGIC
     try:
-        decoder = Decoder(Architecture.model_validate(facts["architecture"]))
+        architecture, tensors, card = read_nanogpt(path) if is_torch_archive else _read_ours(path)
+        # Checked first, so that a small file cannot ask for a huge network.
+        if architecture.fewest_parameters > sum(tensor.numel() for tensor in tensors.values()):
+            raise InputError(f"{path} does not hold a whole model: it has too few weights for its size.")
+        decoder = Decoder(architecture)
         decoder.load_state_dict(tensors)
-        return decoder, facts["card"]
-    except (KeyError, ValidationError, RuntimeError) as error:
+    except (KeyError, TypeError, ValidationError, RuntimeError) as error:
         raise InputError(f"{path} does not hold a whole model ({error!s:.200}).") from error
+    if not all(weights.isfinite().all() for weights in decoder.parameters()):
+        raise InputError(f"{path} has weights that are not finite. Use a checkpoint from before it diverged.")
+    return decoder, card
+
+
+def _read_ours(path: Path) -> tuple[Architecture, dict[str, Tensor], Json]:
+    tensors, facts = read_tensors(path)
+    implied = {"head": "flat"} if facts["format_version"] == 1 else {}
+    return Architecture.model_validate(implied | facts["architecture"]), tensors, facts["card"]

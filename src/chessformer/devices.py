@@ -1,5 +1,7 @@
 """Where the network runs, and in what precision."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -7,6 +9,9 @@ from typing import Any
 import torch
 
 from pgn_pipeline.errors import SettingError
+from pgn_pipeline.workers import cores
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -17,6 +22,15 @@ def choose_device(name: str | None = None) -> torch.device:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:
         raise SettingError(f"The device {name} cannot be used here. Try cpu, cuda or mps.") from error
+
+
+def describe_hardware(device: torch.device) -> dict[str, str | int]:
+    return {
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": str(torch.cpu.get_capabilities().get("cpu_name", platform.processor())),
+        "cores": cores(),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+    }
 
 
 def matmul_dtype(device: torch.device) -> torch.dtype:
@@ -31,6 +45,32 @@ def matmul_dtype(device: torch.device) -> torch.dtype:
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16, enabled=matmul_dtype(device) == torch.bfloat16)
+
+
+def lowered(x: torch.Tensor) -> torch.Tensor:
+    """In the precision of the products that will use it, so that the steps between move half the bytes."""
+    kind = x.device.type
+    is_mixed = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+    return x.to(torch.get_autocast_dtype(kind)) if is_mixed else x
+
+
+def keep_freed_memory() -> None:
+    """Left alone, glibc hands large tensors back to the system, and each step pays to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)  # the most that every version accepts
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+@contextmanager
+def tuned_for_training() -> Iterator[None]:
+    keep_freed_memory()
+    # Gradients that decay through the recurrence become denormal, which some CPUs handle very slowly.
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 @contextmanager

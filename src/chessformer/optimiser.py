@@ -10,7 +10,8 @@ from chessformer.devices import matmul_dtype
 from chessformer.presets import Optimisation
 
 _MOMENTUM = 0.95
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
+# The first three rounds of Amsel et al.'s Polar Express. More cost more time than they win.
+_POLAR_ROUNDS = ((8.2872, -23.5959, 17.3004), (4.1071, -2.9478, 0.5448), (3.9487, -2.9089, 0.5518))
 
 
 class Optimiser:
@@ -84,11 +85,10 @@ class Optimiser:
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
     """torch.optim.Muon does this in bfloat16 even on CPUs that emulate it, and takes no stack of matrices."""
-    a, b, c = _NEWTON_SCHULZ
     tall = matrices.shape[-2] > matrices.shape[-1]
     x: Tensor = matrices.mT if tall else matrices
-    x = (x / (x.norm(dim=(-2, -1), keepdim=True) + 1e-7)).to(matmul_dtype(x.device))
-    for _ in range(5):
+    x = (x / (1.02 * x.norm(dim=(-2, -1), keepdim=True) + 1e-7)).to(matmul_dtype(x.device))
+    for a, b, c in _POLAR_ROUNDS:
         gram = x @ x.mT
         x = a * x + (b * gram + c * gram @ gram) @ x
     return x.mT if tall else x

@@ -37,6 +37,8 @@ class Architecture(Settings):
     hidden: PositiveInt  # of each MLP
     state: NonNegativeInt = 0  # of each recurrence
     heads: PositiveInt = 1
+    head: Literal["chained", "flat"] = "chained"  # for moves: the origin and then the path, or both at once
+    bias: bool = False  # in norms and linear layers, as some of nanoGPT's checkpoints have
     context: Annotated[int, Field(ge=64)] | None = None  # learned positions; None is no limit
 
     @model_validator(mode="after")
@@ -48,6 +50,12 @@ class Architecture(Settings):
         if "recurrence" in self.blocks and (self.tokens != "moves" or not self.state):
             raise ValueError("a recurrence needs moves as tokens, and a state")
         return self
+
+    @property
+    def fewest_parameters(self) -> int:
+        """A lower bound, known without building the network."""
+        inner = {"attention": self.width, "recurrence": self.state, "mlp": self.hidden}
+        return self.width * ((self.context or 1) + sum(2 * inner[kind] for kind in self.blocks))
 
     def temperature_per(self, decoding: Decoding, asked: TemperaturePer | None) -> TemperaturePer:
         """What the temperature applies to: each token, unless something else that can be done is asked."""
@@ -64,7 +72,7 @@ class Architecture(Settings):
 class Optimisation(Settings):
     steps: PositiveInt  # when no budget is given
     batch_tokens: PositiveInt  # in one optimiser step
-    pass_tokens: PositiveInt = 8192  # in one forward pass; a larger batch is accumulated
+    pass_tokens: PositiveInt = 4096  # in one forward pass on a CPU; a larger batch is accumulated
     warmup_steps: NonNegativeInt
     decay_share: Share  # of the budget, over which the rate falls in a line to zero
     rate: NonNegativeFloat  # AdamW's, wherever no rate below is set
@@ -83,7 +91,8 @@ class Preset(Settings):
     optimisation: Optimisation
 
 
-def _transformer(layers: int, width: int, heads: int) -> Architecture:
+def transformer(layers: int, width: int, heads: int) -> Architecture:
+    """The paper's network, at any size."""
     blocks: tuple[BlockKind, ...] = ("attention", "mlp")
     return Architecture(
         tokens="chars", style="gpt2", blocks=blocks * layers, width=width, hidden=4 * width, heads=heads,
@@ -104,33 +113,33 @@ def _recurrence(state: int, width: int, mlps: int, hidden: int) -> Architecture:
 
 
 _PAPERS = Optimisation(
-    steps=100_000, batch_tokens=2 * 1023, pass_tokens=5 * 1023, warmup_steps=2000, decay_share=0, rate=3e-4,
+    steps=100_000, batch_tokens=2 * 1023, pass_tokens=2 * 1023, warmup_steps=2000, decay_share=0, rate=3e-4,
     betas=(0.9, 0.95), weight_decay=0.1, clip=1,
 )  # fmt: skip
 _OURS = Optimisation(
-    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.003, gate_rate=0.2,
-    table_rate=0.05, muon_rate=0.03, betas=(0.9, 0.99),
+    steps=2000, batch_tokens=2048, warmup_steps=10, decay_share=0.6, rate=0.004, gate_rate=0.2,
+    table_rate=0.05, muon_rate=0.02, betas=(0.9, 0.99),
 )  # fmt: skip
 
 PRESETS = {
     name: Preset(name=name, architecture=architecture, optimisation=optimisation)
     for name, architecture, optimisation in [
-        ("paper-50m", _transformer(16, 512, 8), _PAPERS),
+        ("paper-50m", transformer(16, 512, 8), _PAPERS),
         (
             "paper-tiny",
-            _transformer(3, 96, 4),
-            _PAPERS.changed(steps=10_000, warmup_steps=100, decay_share=0.6, rate=3e-3),
+            transformer(3, 96, 3),
+            _PAPERS.changed(steps=15_000, batch_tokens=1023, warmup_steps=100, decay_share=0.6, rate=0.01),
         ),
         ("tiny", _recurrence(512, 192, 1, 256), _OURS),
         (
             "small",
-            _recurrence(640, 256, 2, 256),
-            _OURS.changed(steps=80_000, rate=0.002, muon_rate=0.02, weight_decay=0.03),
+            _recurrence(640, 256, 3, 256),
+            _OURS.changed(steps=25_000, batch_tokens=8192, weight_decay=0.03),
         ),
         (
             "fast-50m",
             _recurrence(2048, 768, 7, 3072),
-            _OURS.changed(steps=100_000, rate=0.001, muon_rate=0.01, weight_decay=0.03),
+            _OURS.changed(steps=100_000, batch_tokens=32_768, rate=0.002, muon_rate=0.01, weight_decay=0.03),
         ),
     ]
 }

@@ -1,19 +1,18 @@
 """The one training loop."""
 
-import itertools
+import functools
 import json
 import math
-import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-import torch
+from torch import Tensor
 
-from chessformer.batches import held_out_batches, training_batches
+from chessformer.batches import Cursor, row_length, training_batches
+from chessformer.budget import Budget, deferred_interrupt
 from chessformer.checkpoints import (
     FORMAT_VERSION,
     MODEL_FILE,
@@ -22,24 +21,25 @@ from chessformer.checkpoints import (
     save_checkpoint,
     write_tensors,
 )
-from chessformer.decoder import TOKENIZERS, Decoder
-from chessformer.devices import choose_device, mixed_precision
-from chessformer.objectives import OBJECTIVES, Objective, next_token
-from chessformer.optimiser import Optimiser
+from chessformer.devices import tuned_for_training
+from chessformer.held_out import nats_per_ply, tokens_per_ply
+from chessformer.learner import Learner, targets_in
+from chessformer.objectives import OBJECTIVES
 from chessformer.presets import Preset, preset_named
-from chessformer.tokenizers.base import PADDING
+from chessformer.team import Team, joined
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import InputError, SettingError, UserError
 from pgn_pipeline.folders import Json, claim, read_json, replacing, write_json
-from pgn_pipeline.progress import Progress, silent
+from pgn_pipeline.progress import Progress, noted, silent
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.sequences import Games
 from pgn_pipeline.workers import is_abandoned
 
 METRICS_FILE = "metrics.jsonl"
 _RESUME_FILE = "resume.safetensors"
-_VALIDATIONS, _FEWEST_STEPS_BETWEEN_VALIDATIONS = 10, 200
 _SECONDS_BETWEEN_SAVES = 60
+_EVEN_VALIDATIONS = 20
+_TRAINED_PER_VALIDATED = 10  # tokens, at least, so that validating takes a few percent of the time
 
 
 class DivergedError(UserError):
@@ -54,7 +54,7 @@ class Training:
     parameters: int
     steps: int
     best_step: int  # whose weights were kept
-    games: int
+    games: int  # estimated, in a corpus of over a million
     passes: float  # over the training games
     seconds: float
     val_nats_per_ply: float | None
@@ -65,13 +65,12 @@ class Training:
 class _Place:
     """How far a run has come. With the weights and the optimiser's state, it is all that resuming needs."""
 
+    cursor: Cursor = field(default_factory=Cursor)
     step: int = 0
     tokens: int = 0
     seconds: float = 0
     recent_nats: float = 0
     recent_tokens: int = 0
-    best_step: int = 0
-    best_loss: float | None = None
     metrics: list[Json] = field(default_factory=list)
 
 
@@ -87,182 +86,183 @@ def train(
     device: str | None = None,
     progress: Progress = silent,
 ) -> Training:
-    """Train on the corpus's training split, and keep the weights that do best on its validation split."""
+    """Train on the corpus's training split, and keep the weights that do best on its validation split.
+
+    Under `torchrun`, every process makes this same call, and they share each batch.
+    """
     began, out = time.perf_counter(), Path(out)
     preset = preset_named(preset) if isinstance(preset, str) else preset
-    if steps is not None and minutes is not None:
-        raise SettingError("Give a budget in steps or in minutes, not both.")
-    if minutes is None:
-        steps = preset.optimisation.steps if steps is None else steps
-    if not 0 < (steps or minutes or 0) < math.inf:
-        raise SettingError("The budget, in steps or minutes, must be above zero.")
+    budget = Budget(preset.optimisation.steps if steps is None and minutes is None else steps, minutes)
     if objective not in OBJECTIVES:
         raise SettingError(f"There is no objective {objective!r}. Use one of: {', '.join(OBJECTIVES)}.")
     card = {
         "corpus": corpus.fingerprint, "cap": corpus.cap, "preset": preset.model_dump(),
-        "objective": objective, "steps": steps, "minutes": minutes, "seed": seed,
+        "objective": objective, **asdict(budget), "seed": seed,
     }  # fmt: skip
-    with claim(out, "training", card):
-        if not (out / SUMMARY_FILE).exists():
-            result = _Run(corpus, out, preset, card, choose_device(device), began).finish(progress)
-            write_json(out / SUMMARY_FILE, {"format_version": FORMAT_VERSION, "result": asdict(result)})
-        (out / _RESUME_FILE).unlink(missing_ok=True)
-        return Training(**read_json(out / SUMMARY_FILE, FORMAT_VERSION)["result"])
+    with joined(device) as team, ExitStack() as stack:
+        _require_a_row_each(preset, team)
+        team.from_leader(lambda: stack.enter_context(claim(out, "training", card)))
+        if not team.from_leader((out / SUMMARY_FILE).exists):
+            with tuned_for_training():
+                _Run(corpus, out, preset, card, team, began).finish(progress if team.leads else silent)
+        team.from_leader(lambda: (out / _RESUME_FILE).unlink(missing_ok=True))
+        return Training(**team.from_leader(lambda: read_json(out / SUMMARY_FILE, FORMAT_VERSION))["result"])
 
 
-@torch.no_grad()
-def nats_per_ply(decoder: Decoder, games: Games, objective: Objective = next_token) -> float | None:
-    """The negative log-probability of the games' text, with no legality mask, over their plies."""
-    if not len(games):
-        return None
-    device = next(decoder.parameters()).device
-    batches = held_out_batches(games, decoder.architecture, 2048)
-    nats = sum(float(objective(decoder, torch.from_numpy(rows).to(device, torch.int64))) for rows in batches)
-    return nats / len(games.values)
+def read_metrics(folder: Path | str) -> list[Json]:
+    """A run's curves: an entry for each validation."""
+    return [json.loads(line) for line in Path(folder, METRICS_FILE).read_text(encoding="utf-8").splitlines()]
+
+
+def _require_a_row_each(preset: Preset, team: Team) -> None:
+    size = preset.optimisation.batch_tokens
+    length = row_length(preset.architecture, size)
+    if max(1, size // length) < team.size:
+        raise SettingError(
+            f"{team.size} processes share each batch, and one of {size:,} tokens has too few rows for them. "
+            f"Set --batch-tokens to {team.size * row_length(preset.architecture, 2**20):,} or more."
+        )
 
 
 class _Run:
     def __init__(
-        self, corpus: Corpus, out: Path, preset: Preset, card: Json, device: torch.device, began: float
+        self, corpus: Corpus, out: Path, preset: Preset, card: Json, team: Team, began: float
     ) -> None:
-        self.corpus, self.out, self.preset, self.card, self.device = corpus, out, preset, card, device
-        self.size = corpus.only(Split.TRAINING).size()
+        self.corpus, self.out, self.preset, self.card, self.team = corpus, out, preset, card, team
+        self.games = corpus.only(Split.TRAINING)
+        self.objective = OBJECTIVES[card["objective"]]
+        self.budget = Budget(card["steps"], card["minutes"])
+        compiled = self.budget.repays_compiling and team.device.type == "cuda"
+        self.learner = Learner(preset, team, seed=card["seed"], objective=self.objective, compiled=compiled)
+        self.size = team.from_leader(self.games.size)
         if not self.size.games:
             under = "" if corpus.cap is None else f" with both players rated {corpus.cap} or less"
             raise InputError(f"{corpus.folder} has no training games{under}. Add games, or raise the cap.")
-        self.validation = corpus.only(Split.VALIDATION).sample(preset.optimisation.held_out_games)
-        self.objective = OBJECTIVES[card["objective"]]
-        self.decoder = Decoder(preset.architecture, card["seed"]).to(device)
-        self.optimiser, self.place = Optimiser(self.decoder, preset.optimisation), _Place()
-        if (out / _RESUME_FILE).exists():
-            tensors, facts = read_tensors(out / _RESUME_FILE)
-            self.decoder.load_state_dict({name: tensors[name] for name in self.decoder.state_dict()})
-            self.optimiser.load_state(tensors)
-            self.place = _Place(**facts["place"])
+        self.tokens_per_ply = tokens_per_ply(self.games, preset.architecture)
+        self.place = _Place()
+        if saved := team.from_leader(lambda: self._read(_RESUME_FILE)):
+            self.learner.load_state(saved[0])
+            self.place = _Place(**saved[1]["place"] | {"cursor": Cursor(*saved[1]["place"]["cursor"])})
+        # The best weights may be newer than the place, so they carry their own step and loss.
+        self.best: Json = team.from_leader(lambda: (best := self._read(MODEL_FILE)) and best[1]["card"]) or {}
         self.began = began - self.place.seconds
+
+    def _read(self, name: str) -> tuple[dict[str, Tensor], Json] | None:
+        return read_tensors(self.out / name) if (self.out / name).exists() else None
+
+    @functools.cached_property
+    def validation(self) -> Games:
+        return self.corpus.only(Split.VALIDATION).sample(self.preset.optimisation.held_out_games)
 
     @property
     def spent(self) -> float:
-        """The share of the budget that is used."""
-        steps, minutes = self.card["steps"], self.card["minutes"]
-        return float(self.place.step / steps if steps else min(1, self.place.seconds / 60 / minutes))
+        return self.budget.share(self.place.step, self.place.seconds)
 
-    def finish(self, progress: Progress) -> Training:
-        place, settings, saved_at = self.place, self.preset.optimisation, self.place.seconds
-        games = self.corpus.only(Split.TRAINING)
-        batches = training_batches(games, self.preset.architecture, settings.batch_tokens, self.card["seed"])
-        batches = itertools.islice(batches, place.step, None)
+    @property
+    def passes(self) -> float:
+        return self.place.tokens / self.tokens_per_ply / self.size.plies
+
+    @property
+    def recent_nats_per_ply(self) -> float:
+        return self.place.recent_nats / self.place.recent_tokens * self.tokens_per_ply
+
+    def finish(self, progress: Progress) -> None:
+        place, team, saved_at = self.place, self.team, self.place.seconds
+        batches = training_batches(
+            self.games, self.preset.architecture, self.preset.optimisation.batch_tokens, self.card["seed"],
+            place.cursor,
+        )  # fmt: skip
         progress("training", self.spent, 1)
-        with _deferred_interrupt() as interrupted, _flushing_denormals():
+        with closing(batches), deferred_interrupt() as interrupted:
             while self.spent < 1:
-                self._step(next(batches))
+                stopping = self._step(*next(batches), interrupted)
+                note = f"step {place.step:,}, {self.recent_nats_per_ply:.2f} nats a ply"
                 if self._is_time_to_validate():
-                    self._validate()
-                stopping = interrupted.is_set() or is_abandoned()
+                    self.best, place.metrics = team.from_leader(self._validate)
+                    place.recent_nats, place.recent_tokens = 0, 0
                 if stopping or place.seconds > saved_at + _SECONDS_BETWEEN_SAVES:
-                    tensors = self.decoder.state_dict() | self.optimiser.state()
-                    write_tensors(self.out / _RESUME_FILE, tensors, {"place": asdict(place)})
+                    team.from_leader(self._save_place)
                     saved_at = place.seconds
                 if stopping:
                     raise KeyboardInterrupt
-                progress("training", self.spent, 1)
+                progress(noted("training", note), self.spent, 1)
+        team.from_leader(self._conclude)
 
-        self.decoder.load_state_dict(read_tensors(self.out / MODEL_FILE)[0])
-        test_games = self.corpus.only(Split.TEST).sample(settings.held_out_games)
-        return Training(
-            preset=self.preset.name,
-            parameters=self.decoder.parameter_count,
-            steps=place.step,
-            best_step=place.best_step,
-            games=self.size.games,
-            passes=place.tokens / (self.size.plies * tokens_per_ply(games, self.preset)),
-            test_nats_per_ply=nats_per_ply(self.decoder, test_games, self.objective),
-            val_nats_per_ply=place.best_loss,
-            seconds=time.perf_counter() - self.began,
+    def _step(self, batch: Ints, cursor: Cursor, interrupted: threading.Event) -> bool:
+        """Returns whether any process was asked to stop."""
+        place, tokens = self.place, targets_in(batch)
+        nats = self.learner.step(batch, self.learner.optimiser.rate_share(place.step, self.spent))
+        clock = (time.perf_counter() - self.began) * self.team.leads  # all must go by one
+        nats, place.seconds, stopping = self.team.totals(
+            [nats, clock, interrupted.is_set() or is_abandoned()]
         )
-
-    def _step(self, batch: Ints) -> None:
-        place, tokens, nats = self.place, int((batch[:, 1:] != PADDING).sum()), 0.0
-        rows_per_pass = max(1, self.preset.optimisation.pass_tokens // (batch.shape[1] - 1))
-        for rows in torch.from_numpy(batch).to(self.device, torch.int64).split(rows_per_pass):
-            with mixed_precision(self.device):
-                loss = self.objective(self.decoder, rows)
-            (loss / tokens).backward()
-            nats += loss.item()
         self._require_finite(nats)
-        self.optimiser.step(self.optimiser.rate_share(place.step, self.spent))
-        place.step, place.tokens, place.seconds = place.step + 1, place.tokens + tokens, self._clock()
+        place.cursor, place.step, place.tokens = cursor, place.step + 1, place.tokens + tokens
         place.recent_nats, place.recent_tokens = place.recent_nats + nats, place.recent_tokens + tokens
+        return bool(stopping)
 
-    def _clock(self) -> float:
-        return time.perf_counter() - self.began
-
-    def _require_finite(self, loss: float) -> None:
-        if not math.isfinite(loss):
-            kept = f" The weights of step {self.place.best_step} are in {self.out / MODEL_FILE}."
-            raise DivergedError(
-                f"The loss is {loss} at step {self.place.step}. Lower the learning rates."
-                + (kept if self.place.best_step else "")
+    def _require_finite(self, number: float) -> None:
+        if not math.isfinite(number):
+            message = (
+                f"The loss stopped being finite after step {self.place.step:,}. Lower the learning rates."
             )
+            if self.best:
+                message += f" The weights of step {self.best['step']:,} are in {self.out / MODEL_FILE}."
+            raise DivergedError(message)
+
+    def _require_finite_weights(self) -> None:
+        """A step can ruin weights that no loss has yet used."""
+        parameters = self.learner.decoder.parameters()
+        self._require_finite(float(sum(weights.detach().sum() for weights in parameters)))
+
+    def _save_place(self) -> None:
+        self._require_finite_weights()
+        write_tensors(self.out / _RESUME_FILE, self.learner.state(), {"place": asdict(self.place)})
 
     def _is_time_to_validate(self) -> bool:
-        last = self.place.metrics[-1] if self.place.metrics else {"step": 0, "spent": 0}
-        due = int(self.spent * _VALIDATIONS) > int(last["spent"] * _VALIDATIONS)
-        return self.spent >= 1 or (
-            due and self.place.step >= last["step"] + _FEWEST_STEPS_BETWEEN_VALIDATIONS
-        )
+        """At even shares of the budget, and more often at first, where a small corpus has its best step."""
+        place, settings = self.place, self.preset.optimisation
+        last = place.metrics[-1] if place.metrics else {"step": 0, "spent": 0}
+        is_due = self.spent >= last["spent"] + 1 / _EVEN_VALIDATIONS or place.step >= 1.5 * last["step"]
+        held_out_tokens = settings.held_out_games * self.size.plies / self.size.games * self.tokens_per_ply
+        return self.spent >= 1 or (is_due and place.recent_tokens >= _TRAINED_PER_VALIDATED * held_out_tokens)
 
-    def _validate(self) -> None:
-        place, loss = self.place, nats_per_ply(self.decoder, self.validation, self.objective)
+    def _validate(self) -> tuple[Json, list[Json]]:
+        """Returns the best weights' card, and the metrics with one more line."""
+        place, decoder, best = self.place, self.learner.decoder, self.best
+        self._require_finite_weights()
+        loss = nats_per_ply(decoder, self.validation, self.objective)
         self._require_finite(loss or 0)
-        if loss is None or place.best_loss is None or loss < place.best_loss:
-            place.best_step, place.best_loss = place.step, loss
-            save_checkpoint(self.out / MODEL_FILE, self.decoder, self.card | {"step": place.step})
-        place.metrics.append(
-            {
-                "step": place.step,
-                "spent": self.spent,
-                "seconds": round(place.seconds, 2),
-                "train_nats_per_token": place.recent_nats / place.recent_tokens,
-                "val_nats_per_ply": loss,
-            }
-        )
-        place.recent_nats, place.recent_tokens = 0, 0
+        if loss is None or not best or loss < best["val_nats_per_ply"]:
+            best = self.card | {"step": place.step, "val_nats_per_ply": loss}
+            save_checkpoint(self.out / MODEL_FILE, decoder, best)
+        line = {
+            "step": place.step,
+            "spent": self.spent,
+            "seconds": round(place.seconds, 2),
+            "passes": self.passes,
+            "train_nats_per_token": place.recent_nats / place.recent_tokens,
+            "train_nats_per_ply": self.recent_nats_per_ply,
+            "val_nats_per_ply": loss,
+        }
+        metrics = [*place.metrics, line]
         with replacing(self.out / METRICS_FILE) as draft:
-            draft.write_text("".join(json.dumps(line) + "\n" for line in place.metrics), encoding="utf-8")
+            draft.write_text("".join(json.dumps(line) + "\n" for line in metrics), encoding="utf-8")
+        return best, metrics
 
-
-def tokens_per_ply(corpus: Corpus, preset: Preset) -> float:
-    """How many tokens are predicted for a ply of these games, estimated from a sample of them."""
-    sample = corpus.sample(2000)
-    tokens = TOKENIZERS[preset.architecture.tokens].encode(sample)
-    return (len(tokens.values) - len(tokens)) / len(sample.values)  # a game's first token is never predicted
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """Let Ctrl-C wait for the end of a step, where the state is whole. A second one does not wait."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def defer(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, before)
-
-    before = signal.signal(signal.SIGINT, defer)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, before)
-
-
-@contextmanager
-def _flushing_denormals() -> Iterator[None]:
-    """Gradients that decay through the recurrence become denormal, which some CPUs handle very slowly."""
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
+    def _conclude(self) -> None:
+        decoder = self.learner.decoder
+        decoder.load_state_dict(read_tensors(self.out / MODEL_FILE)[0])
+        test_games = self.corpus.only(Split.TEST).sample(self.preset.optimisation.held_out_games)
+        result = Training(
+            preset=self.preset.name,
+            parameters=decoder.parameter_count,
+            steps=self.place.step,
+            best_step=self.best["step"],
+            games=self.size.games,
+            passes=self.passes,
+            test_nats_per_ply=nats_per_ply(decoder, test_games, self.objective),
+            val_nats_per_ply=self.best["val_nats_per_ply"],
+            seconds=time.perf_counter() - self.began,
+        )
+        write_json(self.out / SUMMARY_FILE, {"format_version": FORMAT_VERSION, "result": asdict(result)})

@@ -37,6 +37,7 @@ class Group(NamedTuple):
 
     shard: Path
     number: int
+    games: int  # before any cap or split
 
 
 class Size(NamedTuple):
@@ -110,9 +111,9 @@ class Corpus:
 
     def groups(self) -> list[Group]:
         return [
-            Group(self.folder / shard["file"], number)
+            Group(self.folder / shard["file"], number, min(_GAMES_PER_GROUP, shard["games"] - first))
             for shard in self.manifest["shards"]
-            for number in range(-(-shard["games"] // _GAMES_PER_GROUP))
+            for number, first in enumerate(range(0, shard["games"], _GAMES_PER_GROUP))
         ]
 
     def read(self, group: Group, columns: list[str] = SCHEMA.names) -> Table:
@@ -136,17 +137,24 @@ class Corpus:
         return (self.read(group, columns) for group in self.groups())
 
     def size(self) -> Size:
-        counts = [(len(table), len(moves_of(table).values)) for table in self.tables(["moves"])]
-        return Size(sum(games for games, _ in counts), sum(plies for _, plies in counts))
-
-    def sample(self, most: int) -> Games:
-        """Up to `most` games from all over the corpus: always the same, and a part of any larger sample."""
-        groups, dice = self.groups(), np.random.default_rng(0)
-        chosen, lots = SCHEMA.empty_table().select(["moves"]), np.empty(0)
-        for seen, index in enumerate(dice.permutation(len(groups))):
-            if seen >= _GROUPS_IN_A_SAMPLE and len(chosen) == most:
+        """Exact for up to a million stored games. Past that it is scaled up from a sample, to be quick."""
+        groups, games, plies, stored = self.groups(), 0, 0, 0
+        for seen, index in enumerate(np.random.default_rng(0).permutation(len(groups))):
+            if seen >= _GROUPS_IN_A_SAMPLE and games >= _GAMES_PER_GROUP:
                 break
-            table = self.read(groups[index], ["moves"])
+            moves = moves_of(self.read(groups[index], ["moves"]))
+            games, plies, stored = games + len(moves), plies + len(moves.values), stored + groups[index].games
+        scale = sum(group.games for group in groups) / max(1, stored)
+        return Size(round(scale * games), round(scale * plies))
+
+    def sample(self, most: int, groups: int = _GROUPS_IN_A_SAMPLE) -> Games:
+        """Up to `most` games, from at least this many row groups all over the corpus. Always the same."""
+        every_group, dice = self.groups(), np.random.default_rng(0)
+        chosen, lots = SCHEMA.empty_table().select(["moves"]), np.empty(0)
+        for seen, index in enumerate(dice.permutation(len(every_group))):
+            if seen >= groups and len(chosen) == most:
+                break
+            table = self.read(every_group[index], ["moves"])
             lots = np.concatenate([lots, dice.random(len(table))])
             winners = np.argsort(lots)[:most]
             chosen, lots = pa.concat_tables([chosen, table]).take(winners), lots[winners]

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -21,6 +21,11 @@ _worker = threading.local()
 def cores() -> int:
     """The cores that this process may use, which on a cluster are fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def team_size() -> int:
+    """How many copies of this command `torchrun` started."""
+    return int(os.environ["WORLD_SIZE"]) if "LOCAL_RANK" in os.environ else 1
 
 
 @contextmanager
@@ -77,3 +82,12 @@ def map_ahead(
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def prefetched(items: Iterator[Result], depth: int) -> Generator[Result, None, None]:
+    """The same items, none of them None, made by a thread of their own while earlier ones are used."""
+    with local_executor(1) as executor:
+        making = deque(executor.submit(next, items, None) for _ in range(depth))
+        while (item := making.popleft().result()) is not None:
+            making.append(executor.submit(next, items, None))
+            yield item

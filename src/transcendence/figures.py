@@ -18,7 +18,7 @@ from transcendence.wording import cap_title, method
 
 BLUE, VERMILION, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 _PANELS_PER_ROW = 3
-_styled = matplotlib.rc_context(
+styled = matplotlib.rc_context(
     {
         "font.size": 9,
         "axes.titlesize": 10,
@@ -33,7 +33,7 @@ _styled = matplotlib.rc_context(
 )
 
 
-@_styled
+@styled
 def save(figure: Figure, stem: Path) -> None:
     """As PNG for screens and SVG for print."""
     for suffix, metadata in ((".png", None), (".svg", {"Date": None})):
@@ -75,7 +75,7 @@ def _against_temperature(axes: Axes, model: ModelSummary, values: Sequence[Ratin
     axes.grid(axis="y")
 
 
-def _finish(figure: Figure, axes: list[Axes], summary: Summary, y_label: str) -> Figure:
+def _finish(figure: Figure, axes: list[Axes], y_label: str, subtitle: str) -> Figure:
     for first in axes[::_PANELS_PER_ROW]:
         first.set_ylabel(y_label)
     entries = {
@@ -86,11 +86,11 @@ def _finish(figure: Figure, axes: list[Axes], summary: Summary, y_label: str) ->
     figure.legend(
         entries.values(), entries, loc="outside lower center", ncols=4 if len(axes) > 2 else 2, fontsize=8
     )
-    figure.suptitle(method(summary), fontsize=8, color=GREY)
+    figure.suptitle(subtitle, fontsize=8, color=GREY)
     return figure
 
 
-@_styled
+@styled
 def rating_figure(summary: Summary) -> Figure:
     figure, axes = _panels(len(summary.models), 3.1, share_y=True)
     for panel, model in zip(axes, summary.models, strict=True):
@@ -111,10 +111,10 @@ def rating_figure(summary: Summary) -> Figure:
                 linestyle=":",
                 label="Glicko-2",
             )
-    return _finish(figure, axes, summary, "Rating")
+    return _finish(figure, axes, "Rating", method(summary))
 
 
-@_styled
+@styled
 def lead_figure(summary: Summary) -> Figure:
     figure, axes = _panels(len(summary.models), 3.1, share_y=True)
     label = f"Model ({summary.recipe.arena.match_games:,} games a point, 95%)"
@@ -124,10 +124,31 @@ def lead_figure(summary: Summary) -> Figure:
         panel.yaxis.set_major_formatter(
             FuncFormatter(lambda value, _: f"{value:+.0f}".replace("-", "−") if value else "0")
         )
-    return _finish(figure, axes, summary, "Lead in a direct match, rating points")
+    return _finish(figure, axes, "Lead in a direct match, rating points", method(summary))
 
 
-@_styled
+@styled
+def training_figure(summary: Summary) -> Figure:
+    figure, axes = _panels(len(summary.models), 2.6, share_y=True)
+    for panel, model in zip(axes, summary.models, strict=True):
+        steps, training, validation = np.array(
+            [(line["step"], line["train_nats_per_ply"], line["val_nats_per_ply"]) for line in model.curve],
+            float,
+        ).T
+        # A training loss is the mean since the point before, so it belongs midway.
+        middles = (steps + np.concatenate([[0], steps[:-1]])) / 2
+        panel.plot(middles, training, color=GREY, linestyle=":", marker=".", markersize=3, label="Training")
+        panel.plot(steps, validation, color=BLUE, marker="o", markersize=3, label="Validation")
+        kept = steps == model.training.best_step
+        panel.scatter(
+            steps[kept], validation[kept], s=70, color="none", edgecolor=VERMILION, label="The weights kept"
+        )
+        panel.set(xlabel="Step", xlim=(0, None), title=cap_title(model.cap))
+        panel.grid(axis="y")
+    return _finish(figure, axes, "Loss, nats a ply", f"The {summary.models[0].preset} preset")
+
+
+@styled
 def states_figure(table: Table, judge: str) -> Figure:
     titles = table["model"].unique().to_pylist()
     figure, axes = _panels(len(titles), 3.0 if len(titles) > 1 else 4.8, share_y=False)

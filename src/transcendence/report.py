@@ -10,7 +10,7 @@ from arena import ladder
 from arena.engines import HOW_TO_GET_STOCKFISH
 from pgn_pipeline.folders import replacing
 from transcendence import wording
-from transcendence.figures import lead_figure, rating_figure, save
+from transcendence.figures import lead_figure, rating_figure, save, training_figure
 from transcendence.summary import Summary
 
 REPORT_FILE = "report.html"
@@ -21,6 +21,7 @@ def write_report(summary: Summary, out: Path) -> None:
     folder = out / "figures"
     folder.mkdir(exist_ok=True)
     save(rating_figure(summary), folder / "ratings")
+    save(training_figure(summary), folder / "training")
     if summary.crowd:
         save(lead_figure(summary), folder / "leads")
     for name in ("states.png", "states.svg"):

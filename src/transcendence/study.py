@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import torch
-
 from arena import ladder
 from arena.engines import HOW_TO_GET_STOCKFISH, engine_name, find_stockfish
 from arena.measure import Measurement, available_rungs, choose_panel, rate_against
@@ -21,15 +19,16 @@ from arena.ratings.likelihood import lead
 from arena.states import held_out_games
 from arena.tournament import Match, MatchResult, open_tournament
 from chessformer.checkpoints import MODEL_FILE
-from chessformer.devices import choose_device, sharing_cores
+from chessformer.devices import choose_device, describe_hardware, sharing_cores
+from chessformer.held_out import tokens_per_ply
 from chessformer.model import Model
-from chessformer.training import Training, tokens_per_ply, train
+from chessformer.training import Training, read_metrics, train
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import claim, write_json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.sources import find_inputs
-from pgn_pipeline.workers import cores, local_executor
+from pgn_pipeline.workers import cores, local_executor, team_size
 from transcendence.analyses import analyze_states
 from transcendence.cost import Cost, estimate_cost
 from transcendence.recipe import LADDER, Recipe
@@ -64,6 +63,10 @@ def run_study(
     progress: Progress = silent,
 ) -> Summary:
     """Run the stages that `out` lacks, and write `summary.json`, the figures and `report.html` there."""
+    if team_size() > 1:
+        raise SettingError(
+            "A study runs in one process. Under torchrun, use `train`, and then `arena` alone."
+        )
     out, stockfish = Path(out), find_stockfish(stockfish)
     if stockfish is None:
         _log.warning(
@@ -155,7 +158,7 @@ class _Study:
                 "stockfish": engine_name(self.stockfish) if self.stockfish else None,
                 "ladder measured with": ladder.calibration()["stockfish"],
             },
-            hardware=_hardware(choose_device(self.device)),
+            hardware=describe_hardware(choose_device(self.device)),
         )
 
     def _folder(self, cap: Cap) -> Path:
@@ -170,7 +173,7 @@ class _Study:
         steps = preset.optimisation.steps
         if passes:
             training = games.only(Split.TRAINING)
-            tokens = passes * training.size().plies * tokens_per_ply(training, preset)
+            tokens = passes * training.size().plies * tokens_per_ply(training, preset.architecture)
             steps = min(steps, math.ceil(tokens / preset.optimisation.batch_tokens))
         return train(
             games, self._folder(cap), preset, steps=steps, seed=self.recipe.seed, device=self.device,
@@ -203,6 +206,7 @@ class _Study:
             best_in_data=BestInData(player=cap.best.name if cap.best else None, rating=cap.rating),
             transcends=lowest_lead is not None and lowest_lead > 0,
             training=training,
+            curve=read_metrics(self._folder(cap)),
             ratings=rows,
         )
 
@@ -212,12 +216,3 @@ def _row(cap: Cap, temperature: float, measured: Measurement, direct: MatchResul
     return TemperatureRow.of(
         measured, temperature=temperature, lead=ahead, direct_match=direct and MatchRow.of(direct)
     )
-
-
-def _hardware(device: torch.device) -> dict[str, str | int]:
-    return {
-        "system": f"{platform.system()} {platform.machine()}",
-        "processor": str(torch.cpu.get_capabilities().get("cpu_name", platform.processor())),
-        "cores": cores(),
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-    }

@@ -81,6 +81,7 @@ class ModelSummary(BaseModel):
     best_in_data: BestInData
     transcends: bool
     training: Training
+    curve: list[dict[str, Any]] = []  # the run's metrics
     ratings: list[TemperatureRow]
 
     def at(self, temperature: float) -> TemperatureRow:

@@ -26,8 +26,8 @@ class Tokenizer(nn.Module, ABC):
     def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
         """The summed negative log-probability of all targets but PADDING. Rows begin at position 0."""
 
-    def recurrence_inputs(self, state: int) -> tuple[Bag, Bag]:
-        """New embeddings for a recurrence's gate and value."""
+    def recurrence_inputs(self, state: int) -> tuple[Bag, Bag, int]:
+        """New embeddings for a recurrence's gate and value, and the token at which it begins afresh."""
         raise NotImplementedError
 
 

@@ -31,9 +31,19 @@ _CACHE = Path(
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk, frees the GIL and may not allocate."""
+    return _cached(function)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A `kernel` that may add floats in any order, without which a sum cannot be vectorised."""
+    return _cached(function, fastmath={"reassoc", "contract"})
+
+
+def _cached(function: Function, **options: object) -> Function:
     users_cache, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+        compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)
+        return cast(Function, compiler(function))
     finally:
         numba.config.CACHE_DIR = users_cache
 

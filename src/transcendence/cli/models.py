@@ -1,11 +1,13 @@
 """The command that trains a model."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from pgn_pipeline.workers import team_size
 from transcendence.cli.terminal import AsJson, Device, Out, Seed, print_json, showing_progress
 
 
@@ -16,19 +18,32 @@ def train(
     max_elo: Annotated[int | None, Option(help="The cap on both players.", show_default="no cap")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.", show_default="the preset's")] = None,
     minutes: Annotated[float | None, Option(help="A budget in time, in place of steps.")] = None,
+    batch_tokens: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="In each step, over all processes. The paper's is 127875.",
+            show_default="the preset's",
+        ),
+    ] = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model on the text of a corpus's games."""
     with showing_progress() as progress:
+        from chessformer.presets import preset_named
         from chessformer.training import train
         from pgn_pipeline.corpus import Corpus
 
-        games = Corpus.open(corpus).capped(max_elo)
+        games, recipe = Corpus.open(corpus).capped(max_elo), preset_named(preset)
+        if batch_tokens:
+            recipe = recipe.changed(optimisation=recipe.optimisation.changed(batch_tokens=batch_tokens))
         result = train(
-            games, out, preset, steps=steps, minutes=minutes, seed=seed, device=device, progress=progress
+            games, out, recipe, steps=steps, minutes=minutes, seed=seed, device=device, progress=progress
         )
+    if os.environ.get("RANK", "0") != "0" and team_size() > 1:  # under torchrun, one process speaks for all
+        return
     if as_json:
         print_json(asdict(result))
         return

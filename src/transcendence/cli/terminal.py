@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from pgn_pipeline.progress import Progress
+from pgn_pipeline.progress import NOTE_MARK, Progress
 
 Out = Annotated[Path, typer.Option(help="The folder to write. Run again with the same settings, it resumes.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
@@ -58,18 +58,20 @@ def _bars() -> Iterator[Progress]:
         rich.BarColumn(),
         rich.TaskProgressColumn(),
         rich.TimeRemainingColumn(),
+        rich.TextColumn("{task.fields[note]}", markup=False),
         console=Console(stderr=True),
         refresh_per_second=4,
         transient=True,
     ) as bars:
 
         def update(label: str, done: float, total: float) -> None:
+            label, _, note = label.partition(NOTE_MARK)
             if label not in tasks:
-                tasks[label] = bars.add_task(label, total=None), time.monotonic()
+                tasks[label] = bars.add_task(label, total=None, note=""), time.monotonic()
             task, began = tasks[label]
             if task not in bars.task_ids:
                 return
-            bars.update(task, completed=done, total=total or None)
+            bars.update(task, completed=done, total=total or None, note=note)
             if total and done >= total:  # a finished bar becomes a line, so that the live ones stay in view
                 bars.remove_task(task)
                 bars.console.print(
@@ -86,14 +88,15 @@ def _lines() -> Iterator[Progress]:
 
     def update(label: str, done: float, total: float) -> None:
         nonlocal printed_at
-        now = time.monotonic()
+        now, (label, mark, note) = time.monotonic(), label.partition(NOTE_MARK)
         if label not in began:
             began[label], printed_at = (now, done), now
             print(f"{label} ...", file=sys.stderr)
         elif now > printed_at + _SECONDS_BETWEEN_LINES and began[label][1] < done < total:
             left = (now - began[label][0]) * (total - done) / (done - began[label][1])
             print(
-                f"{label}: {done / total:.0%}, {left // 60:.0f}:{left % 60 // 1:02.0f} left", file=sys.stderr
+                f"{label}: {done / total:.0%}, {left // 60:.0f}:{left % 60 // 1:02.0f} left{mark}{note}",
+                file=sys.stderr,
             )
             printed_at = now
 
