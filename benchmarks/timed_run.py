@@ -3,10 +3,19 @@
 import importlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import numpy as np
+
+from chessformer.checkpoints import checkpoint_file, load_checkpoint
+from chessformer.held_out import nats_per_ply
+from chessformer.presets import Preset
+from chessformer.training import read_metrics, train
+from pgn_pipeline.corpus import Corpus, Split
 
 HELD_OUT_GAMES, PARTS = 2000, 20
 
@@ -14,35 +23,32 @@ HELD_OUT_GAMES, PARTS = 2000, 20
 def timed_run(corpus: Path, folder: Path, preset: dict, minutes: float, *, seed=0, patch="") -> dict:
     """`patch` names functions of `prototype`, which the process calls first. Finished runs are reused."""
     saved = folder.with_name(folder.name + ".json")
-    job = {"preset": preset, "minutes": minutes, "seed": seed, "patch": patch}
-    if not saved.exists():
-        folder.mkdir(parents=True)  # an old folder would resume, and so be timed wrongly
-        core = min(os.sched_getaffinity(0))
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, __file__, corpus, folder, json.dumps(job)],
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
-            preexec_fn=lambda: os.sched_setaffinity(0, {core}),
-            check=True,
-        )
-        process_seconds = time.perf_counter() - began
+    games = Corpus.open(corpus).fingerprint
+    job = json.loads(
+        json.dumps({"games": games, "preset": preset, "minutes": minutes, "seed": seed, "patch": patch})
+    )
+    if not saved.exists() or not job.items() <= json.loads(saved.read_text()).items():
+        _in_a_process(corpus, folder, job | {"minutes": 1e-6})  # one step, so that the kernels are compiled
+        process_seconds = _in_a_process(corpus, folder, job)
         saved.write_text(json.dumps(job | {"process_seconds": process_seconds} | _scored(corpus, folder)))
-    result = json.loads(saved.read_text())
-    if (result["minutes"], result["seed"]) != (minutes, seed):
-        sys.exit(f"{saved} is of another run. Choose another --work folder.")
-    return result
+    return json.loads(saved.read_text())
+
+
+def _in_a_process(corpus: Path, folder: Path, job: dict) -> float:
+    shutil.rmtree(folder, ignore_errors=True)  # an old run would resume, and so be timed wrongly
+    core, began = min(os.sched_getaffinity(0)), time.perf_counter()
+    subprocess.run(
+        [sys.executable, __file__, corpus, folder, json.dumps(job)],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        preexec_fn=lambda: os.sched_setaffinity(0, {core}),
+        check=True,
+    )
+    return time.perf_counter() - began
 
 
 def _scored(corpus: Path, folder: Path) -> dict:
-    import numpy as np
-
-    from chessformer.held_out import nats_per_ply
-    from chessformer.model import Model
-    from chessformer.training import read_metrics
-    from pgn_pipeline.corpus import Corpus, Split
-
     decoder, summary = (
-        Model.load(folder).decoder,
+        load_checkpoint(checkpoint_file(folder))[0],
         json.loads((folder / "training.json").read_text())["result"],
     )
     scores = {key: summary[key] for key in ("parameters", "steps", "passes", "seconds")}
@@ -56,10 +62,6 @@ def _scored(corpus: Path, folder: Path) -> dict:
 
 
 def _train(corpus: str, folder: str, job: dict) -> None:
-    from chessformer.presets import Preset
-    from chessformer.training import train
-    from pgn_pipeline.corpus import Corpus
-
     for name in job["patch"].split():
         getattr(importlib.import_module("prototype"), name)()
     preset = Preset.model_validate(job["preset"])

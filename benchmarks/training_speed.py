@@ -87,6 +87,8 @@ def loss_figure(results: dict[str, dict]) -> Figure:
         )
         best = sorted({run["minutes"]: run for run in runs}.values(), key=lambda run: run["minutes"])
         best = [run for run in runs if run["seed"] == 0] if group == "ours" else best
+        if not best:
+            continue
         for run in best:
             axes.plot(*zip(*run["curve"], strict=True), color=colour, linewidth=0.8, alpha=0.4)
         ends = [(run["seconds"], run["test"], run["test_margin"]) for run in best]

@@ -14,7 +14,7 @@ from chessformer.tokenizers.base import PADDING
 from pgn_pipeline import corpus as corpora
 from pgn_pipeline.corpus import Corpus, shard_entry, shard_path, write_manifest, write_shard
 from pgn_pipeline.records import moves_of
-from pgn_pipeline.rules.sequences import replay
+from pgn_pipeline.rules.sequences import movetext, replay
 from toys import TOYS
 
 ALPHABET = " #+-.0123456789;=BKNOQRabcdefghx"
@@ -42,12 +42,15 @@ def test_held_out_batches_predict_every_token_once(corpus, tokens):
     assert sorted(targets[targets != PADDING]) == sorted(expected)
 
 
-def test_the_papers_rows_are_full_and_begin_with_a_game(corpus):
-    batch = packed(corpus.sample(40), PRESETS["paper-50m"].architecture, 1023)[:3]
-    assert batch.shape == (3, 1024)
-    for text in ("".join(ALPHABET[token] for token in row) for row in batch):
-        assert text.startswith(";1.") and ";;" not in text
-    assert PADDING not in batch and (batch == ALPHABET.index(";")).sum() > 3
+@pytest.mark.parametrize("context", [1023, 400])
+def test_the_papers_rows_begin_with_the_game_that_the_last_one_cut(corpus, context):
+    games = corpus.sample(40)
+    texts, expected = [";" + text.tobytes().decode() for text in movetext(games)], []
+    while len("".join(texts)) > context:
+        expected.append("".join(texts)[: context + 1])
+        del texts[: max(1, expected[-1].count(";") - 1)]
+    rows = packed(games, PRESETS["paper-50m"].architecture, context)[: len(expected)]
+    assert ["".join(ALPHABET[token] for token in row) for row in rows] == expected
 
 
 def test_games_packed_in_a_row_cost_what_they_cost_alone(corpus, models):
@@ -58,20 +61,16 @@ def test_games_packed_in_a_row_cost_what_they_cost_alone(corpus, models):
     assert together / len(games.values) == pytest.approx(nats_per_ply(decoder, games), rel=1e-5)
 
 
-def test_an_epoch_begins_every_game_once_in_a_new_order(many_pools):
+def test_an_epoch_holds_every_game_whole_once_in_a_new_order(many_pools):
     epochs = {0: [], 1: []}
     for [row], cursor in training_batches(many_pools, TOYS["moves"].architecture, 1024, 0, Cursor()):
         if cursor.epoch == 2:
             break
-        epochs[cursor.epoch] += [
-            game[game > 0] for game in np.split(row, np.flatnonzero(row == 0)) if game.max(initial=0) > 0
-        ]
-    whole = [game.tobytes() for table in many_pools.tables() for game in replay(moves_of(table))]
-    for begun in epochs.values():
-        assert all(any(game.startswith(part.tobytes()) for game in whole) for part in begun)
-        assert len(begun) == pytest.approx(200, abs=2)  # a row can end just as a game begins
-        assert len({part.tobytes() for part in begun} & set(whole)) > 160  # the rest end a row, and are cut
-    assert [len(part) for part in epochs[0][:9]] != [len(part) for part in epochs[1][:9]]
+        ended = np.split(row, 1 + np.flatnonzero(row[1:] == 0))[:-1]
+        epochs[cursor.epoch] += [game[game > 0].tobytes() for game in ended]
+    games = [game.tobytes() for table in many_pools.tables() for game in replay(moves_of(table))]
+    assert sorted(epochs[0]) == sorted(epochs[1]) == sorted(games)
+    assert epochs[0][:9] != epochs[1][:9]
 
 
 @pytest.mark.parametrize("tokens", TOYS)

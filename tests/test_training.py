@@ -107,8 +107,10 @@ def test_accumulating_a_batch_gives_the_same_loss(corpus, tmp_path):
 
 def test_an_overfitted_run_keeps_its_best_weights(tmp_path):
     games = simulate([Member(parse_player("random"), 0)], tmp_path / "games", 60, seed=1)
-    result = train(games, tmp_path / "run", TOYS["moves"], steps=120)
+    as_released = TOYS["moves"].changed(optimisation=TOYS["moves"].optimisation.changed(held_out_games=256))
+    result = train(games, tmp_path / "run", as_released, steps=120)
     metrics = read_metrics(tmp_path / "run")
+    assert metrics[0]["passes"] < 0.5
     assert result.best_step < result.steps and result.passes > 10
     assert result.val_nats_per_ply == min(line["val_nats_per_ply"] for line in metrics)
     assert Model.load(tmp_path / "run").card["step"] == result.best_step

@@ -12,8 +12,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from chessformer.batches import Cursor, training_batches
 from chessformer.checkpoints import MODEL_FILE
+from chessformer.learner import Learner
+from chessformer.team import Team
 from chessformer.training import read_metrics, train
+from pgn_pipeline.corpus import Split
 from toys import TOYS
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
@@ -67,6 +71,12 @@ def recording(self, rows):
         file.writelines(f"{row}\\n" for row in rows.tolist())
     return forward(self, rows)
 learner._Loss.forward = recording
+step = learner.Optimiser.step
+def saving(self, share):
+    if not os.path.exists(path := f"{out}-{rank}.pt"):
+        torch.save([weights.grad for weights in self.parameters.values()], path)
+    step(self, share)
+learner.Optimiser.step = saving
 def stop_one_process(label, done, total):
     if done == 0.5 and not os.path.exists(f"{out}/resume.safetensors"):
         os.kill(os.getpid(), 2)
@@ -80,7 +90,7 @@ except KeyboardInterrupt:
 """
     toy = TOYS["moves"]
     preset = toy.changed(
-        optimisation=toy.optimisation.changed(batch_tokens=4096, pass_tokens=1024, muon_rate=None)
+        optimisation=toy.optimisation.changed(batch_tokens=3072, pass_tokens=1024, muon_rate=None)
     )
     done = subprocess.run(
         [*TORCHRUN, "--nproc-per-node", "2", *script(tmp_path, body, corpus, preset)],
@@ -89,9 +99,14 @@ except KeyboardInterrupt:
     )
     assert done.stdout.split() == ["6", "6"], done.stderr
     first, second = (Path(f"{tmp_path}/out-{rank}.txt").read_text().splitlines() for rank in range(2))
-    assert len(first) == len(second) == 12 and len({*first, *second}) == 24
+    assert (len(first), len(second), len({*first, *second})) == (12, 6, 18)
 
     monkeypatch.setattr("chessformer.devices.matmul_dtype", lambda _: torch.float32)
+    learner, games = Learner(preset, Team(torch.device("cpu"))), corpus.only(Split.TRAINING)
+    learner.accumulate(next(training_batches(games, preset.architecture, 3072, 0, Cursor()))[0])
+    for rank in range(2):
+        gradients = [weights.grad for weights in learner.decoder.parameters()]
+        torch.testing.assert_close(torch.load(tmp_path / f"out-{rank}.pt"), gradients)
     train(corpus, tmp_path / "alone", preset, steps=6, device="cpu")
     together, alone = (load_file(tmp_path / name / MODEL_FILE) for name in ("out", "alone"))
     torch.testing.assert_close(together, alone, atol=2e-3, rtol=0)

@@ -1,7 +1,6 @@
 """Rows of tokens from a corpus, in an order that the seed alone decides."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from pgn_pipeline.corpus import Corpus
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.sequences import Games, Ragged, StoredGames, replay
-from pgn_pipeline.workers import prefetched, stop_if_abandoned
+from pgn_pipeline.workers import local_executor, prefetched, stop_if_abandoned
 
 _POOL_GAMES = 100_000  # shuffled together, so that memory does not grow with the corpus
 _PARCEL_GAMES = 4096  # turned into tokens together, so that the first batch comes soon
@@ -31,8 +30,8 @@ class Cursor(NamedTuple):
     row: int = 0
 
 
-def row_length(architecture: Architecture, batch_tokens: int) -> int:
-    return architecture.context or min(_ROW_PLIES, batch_tokens + batch_tokens % 2)
+def row_length(architecture: Architecture) -> int:
+    return architecture.context or _ROW_PLIES
 
 
 def training_batches(
@@ -42,13 +41,12 @@ def training_batches(
 
     The corpus must hold a game. One thread reads ahead and another tokenizes, until this is closed.
     """
-    time = row_length(architecture, size)
+    time = row_length(architecture)
     wanted, parts = max(1, size // time), list[Ints]()
-    with (
-        closing(prefetched(_pools(corpus, seed, start), 1)) as pools,
-        closing(prefetched(_parcels(pools, architecture, time), _PARCELS_AHEAD)) as parcels,
-    ):
-        for rows, cursor in parcels:
+    # The reader is the first to be told to stop, since the tokenizer may be waiting for it.
+    with local_executor(1) as tokenizer, local_executor(1) as reader:
+        pools = prefetched(reader, _pools(corpus, seed, start), 1)
+        for rows, cursor in prefetched(tokenizer, _parcels(pools, architecture, time), _PARCELS_AHEAD):
             while cursor.row < len(rows):
                 parts.append(rows[cursor.row : cursor.row + wanted - sum(map(len, parts))])
                 cursor = cursor._replace(row=cursor.row + len(parts[-1]))
@@ -85,7 +83,10 @@ def _parcels(
 
 
 def packed(games: Games, architecture: Architecture, time: int) -> Ints:
-    """The paper's layout: a row begins at a game's start, runs through more games, and cuts the last."""
+    """The paper's layout: a row begins at a game's start, runs through more games, and cuts the last.
+
+    The next row begins with that game again, unless it is too long for a row.
+    """
     tokens = TOKENIZERS[architecture.tokens].encode(games)
     # One game's closing separator opens the next. Our sides have a head each, so where that would put
     # White in Black's column, an unscored token opens it.
@@ -93,11 +94,11 @@ def packed(games: Games, architecture: Architecture, time: int) -> Ints:
     stream, openers = tokens.values.copy(), tokens.offsets[1:-1]
     stream[openers] = PADDING
     stream = np.append(np.delete(stream, openers[~shifted[:-1]]), np.full(time, PADDING, stream.dtype))
-    game_starts = np.concatenate([[0], np.cumsum(tokens.lengths - 1 + shifted)[:-1]])
+    game_starts = np.concatenate([[0], np.cumsum(tokens.lengths - 1 + shifted)])
     starts, game = [], 0
-    while game < len(game_starts):
+    while game < len(tokens):
         starts.append(game_starts[game])
-        game = int(np.searchsorted(game_starts, starts[-1] + time))
+        game = max(game + 1, int(np.searchsorted(game_starts, starts[-1] + time, "right")) - 1)
     return np.lib.stride_tricks.sliding_window_view(stream, time + 1)[starts]
 
 

@@ -145,4 +145,4 @@ def evens_and_odds(x: Tensor, fill: int = 0) -> tuple[Tensor, ...]:
     """[rows, time, ...] as its even and its odd times, filled to one length."""
     if x.shape[1] % 2:
         x = torch.cat([x, torch.full_like(x[:, :1], fill)], dim=1)
-    return x.unflatten(1, (-1, 2)).unbind(2)
+    return torch.unflatten(x, 1, (-1, 2)).unbind(2)

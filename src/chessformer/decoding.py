@@ -52,13 +52,19 @@ class Sampling(DecodingRule):
 
     def choose(self, scorer: Scorer, turns: Turns) -> Ints:
         if self.decoding == "legal" and self.per == "move":
-            return turns.legal_move(self._pick(0, scorer.move_log_probs(turns), turns, 0))
+            return self.draw(scorer.move_log_probs(turns), turns)
         moves = np.full(len(turns), NO_MOVE)
         for attempt in range(FREE_TRIES):
             if (lacking := moves == NO_MOVE).any():
                 pick = functools.partial(self._pick, attempt)
                 moves[lacking] = scorer.write_move(turns[lacking], pick, legal=self.decoding == "legal")
+                if attempt == 0 and self.decoding == "free":
+                    scorer.first_tries += [len(moves), int(np.sum(moves != NO_MOVE))]
         return moves
+
+    def draw(self, log_probs: Tensor, turns: Turns) -> Ints:
+        """A move for each turn, from scores of its legal moves."""
+        return turns.legal_move(self._pick(0, log_probs, turns, 0))
 
     def _pick(self, attempt: int, scores: Tensor, turns: Turns, step: int) -> Ints:
         cumulative = tempered(scores, self.temperature).cumsum(1)

@@ -6,27 +6,30 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from chessformer import devices
+from chessformer.batches import row_length
 from chessformer.decoder import Decoder
-from chessformer.devices import mixed_precision
 from chessformer.objectives import Objective, next_token
 from chessformer.optimiser import Optimiser
 from chessformer.presets import Preset
 from chessformer.team import Team
 from chessformer.tokenizers.base import PADDING
+from pgn_pipeline.errors import SettingError
 from pgn_pipeline.rules.jit import Ints
 
-_LARGER_GPU_PASS = 8  # than a CPU's, which is sized to stay in its caches
+_BYTES_PER_PASS = 4 * 2**30  # a GPU takes one CPU-sized pass at once for each of these that it has
 
 
 class _Loss(nn.Module):
     """DDP and torch.compile see what happens within a module's `forward`, so the objective goes in one."""
 
-    def __init__(self, decoder: Decoder, objective: Objective) -> None:
+    def __init__(self, decoder: Decoder, objective: Objective, device: torch.device) -> None:
         super().__init__()
         self.decoder, self.objective = decoder, objective
+        self.mixed = devices.matmul_dtype(device) == torch.bfloat16
 
     def forward(self, rows: Tensor) -> Tensor:
-        with mixed_precision(rows.device):
+        with torch.autocast(rows.device.type, torch.bfloat16, enabled=self.mixed):
             return self.objective(self.decoder, rows)
 
 
@@ -42,28 +45,41 @@ class Learner:
     ) -> None:
         self.team, self.decoder = team, Decoder(preset.architecture, seed).to(team.device)
         self.optimiser = Optimiser(self.decoder, preset.optimisation)
-        self.pass_tokens = preset.optimisation.pass_tokens
-        self.pass_tokens *= _LARGER_GPU_PASS if team.device.type == "cuda" else 1
-        self.loss: nn.Module = _Loss(self.decoder, objective)
+        tokens = preset.optimisation.pass_tokens
+        if team.device.type == "cuda":
+            tokens *= max(1, torch.cuda.get_device_properties(team.device).total_memory // _BYTES_PER_PASS)
+        self.rows_per_pass = max(1, tokens // row_length(preset.architecture))
+        self.loss: nn.Module = _Loss(self.decoder, objective, team.device)
         if compiled:
             self.loss.compile(dynamic=False)
         if team.size > 1:
-            self.loss = DistributedDataParallel(self.loss, broadcast_buffers=False)
+            self.loss = DistributedDataParallel(self.loss)
 
     def step(self, batch: Ints, rate_share: float) -> float:
         """Learn from this process's rows of the team's batch. Returns their summed loss."""
+        nats = self.accumulate(batch)
+        self.optimiser.step(rate_share)
+        return float(nats)
+
+    def accumulate(self, batch: Ints) -> Tensor:
+        """Leave the gradient of the whole batch's mean loss in the weights."""
         team = self.team
         weight = team.size / targets_in(batch)  # DDP averages over processes
         own = torch.from_numpy(batch[team.rank :: team.size]).to(team.device, torch.int64)
-        passes, nats = own.split(max(1, self.pass_tokens // (batch.shape[1] - 1))), []
+        passes, nats = own.split(self.rows_per_pass), torch.zeros((), device=team.device)
         for rows in passes:
             silent = isinstance(self.loss, DistributedDataParallel) and rows is not passes[-1]
-            with self.loss.no_sync() if silent else nullcontext():
-                loss = self.loss(rows)
-                (loss * weight).backward()
-            nats.append(loss.detach())
-        self.optimiser.step(rate_share)
-        return float(sum(nats))
+            try:
+                with self.loss.no_sync() if silent else nullcontext():  # type: ignore[operator]
+                    loss = self.loss(rows)
+                    (loss * weight).backward()
+            except torch.OutOfMemoryError as error:
+                raise SettingError(
+                    f"{team.device} has too little free memory, even for passes of {len(rows)} rows. "
+                    "Stop whatever else is using it, or choose a smaller preset."
+                ) from error
+            nats += loss.detach()
+        return nats
 
     def state(self) -> dict[str, Tensor]:
         return self.decoder.state_dict() | self.optimiser.state()

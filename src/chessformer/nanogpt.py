@@ -50,8 +50,6 @@ def _translate(path: Path, saved: dict[str, Any]) -> tuple[Architecture, dict[st
     shape, config = saved["model_args"], saved.get("config") or {}
     theirs = {_WRAPPERS.sub("", key): tensor for key, tensor in saved["model"].items()}
     characters = theirs["transformer.wte.weight"]
-    if len(characters) != len(ALPHABET):
-        raise InputError(f"{path} has {len(characters):,} tokens, and not the paper's 32 characters.")
     # The paper's code records this in its settings. Karvonen's has it only in names.
     names = f"{path.name} {config.get('dataset')} {config.get('wandb_run_name')} {config.get('out_dir')}"
     if config.get("elo_condition") or config.get("win_condition") or "with_results" in names:
@@ -59,6 +57,8 @@ def _translate(path: Path, saved: dict[str, Any]) -> tuple[Architecture, dict[st
             f"{path} was trained with ratings or results in its prompt, so it would misread plain move text. "
             "Use a checkpoint that was trained without them."
         )
+    if len(characters) != len(ALPHABET):
+        raise InputError(f"{path} has {len(characters):,} tokens, and not the paper's 32 characters.")
     if not torch.equal(theirs.pop("lm_head.weight", characters), characters):
         raise InputError(f"{path} has output weights of its own, where the paper's are tied to the input's.")
 

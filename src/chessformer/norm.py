@@ -30,4 +30,6 @@ class _OnCpu(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, outer: Tensor) -> Tensor:
         normed, scale = context.saved_tensors
-        return torch.addcmul(outer, normed, (outer * normed).mean(-1, keepdim=True), value=-1).mul_(scale)
+        along = (outer * normed).mean(-1, keepdim=True)
+        gradient: Tensor = torch.addcmul(outer, normed, along, value=-1).mul_(scale)
+        return gradient

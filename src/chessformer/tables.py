@@ -23,7 +23,11 @@ def sum_rows(table: Tensor, rows: Tensor) -> Tensor:
     if has_kernels(table):
         summed: Tensor = _SumRows.apply(table, rows)  # type: ignore[no-untyped-call]
         return summed
-    return F.embedding(rows, table).sum(-2)
+    return _bag(table, rows)
+
+
+def _bag(table: Tensor, rows: Tensor) -> Tensor:
+    return F.embedding_bag(rows.flatten(0, -2), table, mode="sum").view(*rows.shape[:-1], -1)
 
 
 def dot_rows(vectors: Tensor, table: Tensor, rows: Tensor) -> Tensor:
@@ -40,7 +44,7 @@ class _SumRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, table: Tensor, rows: Tensor) -> Tensor:
         context.save_for_backward(table, rows)
-        return F.embedding_bag(rows.flatten(0, -2), table.detach(), mode="sum").view(*rows.shape[:-1], -1)
+        return _bag(table.detach(), rows)
 
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:

@@ -101,6 +101,8 @@ def train(
     }  # fmt: skip
     with joined(device) as team, ExitStack() as stack:
         _require_a_row_each(preset, team)
+        if team.totals([card != team.from_leader(lambda: card)])[0]:
+            raise SettingError("The processes' corpora or settings differ. Give every machine the same.")
         team.from_leader(lambda: stack.enter_context(claim(out, "training", card)))
         if not team.from_leader((out / SUMMARY_FILE).exists):
             with tuned_for_training():
@@ -115,12 +117,11 @@ def read_metrics(folder: Path | str) -> list[Json]:
 
 
 def _require_a_row_each(preset: Preset, team: Team) -> None:
-    size = preset.optimisation.batch_tokens
-    length = row_length(preset.architecture, size)
+    size, length = preset.optimisation.batch_tokens, row_length(preset.architecture)
     if max(1, size // length) < team.size:
         raise SettingError(
             f"{team.size} processes share each batch, and one of {size:,} tokens has too few rows for them. "
-            f"Set --batch-tokens to {team.size * row_length(preset.architecture, 2**20):,} or more."
+            f"Set --batch-tokens to {team.size * length:,} or more."
         )
 
 
@@ -144,7 +145,8 @@ class _Run:
             self.learner.load_state(saved[0])
             self.place = _Place(**saved[1]["place"] | {"cursor": Cursor(*saved[1]["place"]["cursor"])})
         # The best weights may be newer than the place, so they carry their own step and loss.
-        self.best: Json = team.from_leader(lambda: (best := self._read(MODEL_FILE)) and best[1]["card"]) or {}
+        best = team.from_leader(lambda: self._read(MODEL_FILE))
+        self.best: Json = best[1]["card"] if best else {}
         self.began = began - self.place.seconds
 
     def _read(self, name: str) -> tuple[dict[str, Tensor], Json] | None:
@@ -224,7 +226,8 @@ class _Run:
         place, settings = self.place, self.preset.optimisation
         last = place.metrics[-1] if place.metrics else {"step": 0, "spent": 0}
         is_due = self.spent >= last["spent"] + 1 / _EVEN_VALIDATIONS or place.step >= 1.5 * last["step"]
-        held_out_tokens = settings.held_out_games * self.size.plies / self.size.games * self.tokens_per_ply
+        games = min(settings.held_out_games, self.size.games / len(Split.TRAINING.value))
+        held_out_tokens = games * self.size.plies / self.size.games * self.tokens_per_ply
         return self.spent >= 1 or (is_due and place.recent_tokens >= _TRAINED_PER_VALIDATED * held_out_tokens)
 
     def _validate(self) -> tuple[Json, list[Json]]:

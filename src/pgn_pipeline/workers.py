@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -84,10 +84,9 @@ def map_ahead(
         yield running.popleft().result()
 
 
-def prefetched(items: Iterator[Result], depth: int) -> Generator[Result, None, None]:
-    """The same items, none of them None, made by a thread of their own while earlier ones are used."""
-    with local_executor(1) as executor:
-        making = deque(executor.submit(next, items, None) for _ in range(depth))
-        while (item := making.popleft().result()) is not None:
-            making.append(executor.submit(next, items, None))
-            yield item
+def prefetched(one_thread: Executor, items: Iterator[Result], depth: int) -> Iterator[Result]:
+    """The same items, none of them None, made ahead while earlier ones are used."""
+    making = deque(one_thread.submit(next, items, None) for _ in range(depth))
+    while (item := making.popleft().result()) is not None:
+        making.append(one_thread.submit(next, items, None))
+        yield item

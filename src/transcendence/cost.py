@@ -72,12 +72,15 @@ def estimate_cost(recipe: Recipe, opponents: list[Player], device: str | None = 
 def _seconds_per_token(learner: Learner, preset: Preset) -> float:
     seats = np.zeros(512, np.int64)
     played = play_games([RandomMover()], Pairings(seats, seats, np.arange(len(seats))), "probe")
-    length = row_length(preset.architecture, preset.optimisation.batch_tokens)
-    rows = max(1, min(preset.optimisation.batch_tokens, learner.pass_tokens) // length)
+    length, size = row_length(preset.architecture), preset.optimisation.batch_tokens
+    rows = max(1, min(size // length, learner.rows_per_pass))
     batch, times = packed(replay(moves_of(played)), preset.architecture, length)[:rows], list[float]()
     with tuned_for_training():
-        while len(times) < 10 and sum(times[1:]) < 1:  # the first step also compiles
-            began = time.perf_counter()
-            learner.step(batch, 0)
-            times.append(time.perf_counter() - began)
-    return min(times) / batch[:, 1:].size
+        began = time.perf_counter()
+        while len(times) < 2 or (len(times) < 10 and time.perf_counter() < began + 1):  # the first compiles
+            start = time.perf_counter()
+            float(learner.accumulate(batch))
+            middle = time.perf_counter()
+            learner.optimiser.step(0)
+            times.append((middle - start) / batch[:, 1:].size + (time.perf_counter() - middle) / size)
+    return min(times)

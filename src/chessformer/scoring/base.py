@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+import numpy as np
 from torch import Tensor
 
 from chessformer.decoder import Decoder
@@ -24,6 +25,7 @@ class Scorer(ABC):
 
     def __init__(self, decoder: Decoder, slots: int) -> None:
         self.prefixes = Prefixes(decoder, slots)
+        self.first_tries = np.zeros(2, np.int64)  # written with no mask: all, and the legal ones
 
     @abstractmethod
     def prompts(self, turns: Turns) -> Tokens:

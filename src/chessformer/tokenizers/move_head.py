@@ -44,7 +44,7 @@ _PLACES_IN_FAN = (_FANS[_STARTS] == np.arange(len(PATHS))[:, None]).argmax(1)
 class SideHead(nn.Module):
     """One side's next move, by the chain rule: its origin, path and piece, its `x`, and its `+` or `#`.
 
-    Only the paths from the true origin are scored in training, which is a sixtieth of the work. A flat
+    In training a CPU scores only the paths from the true origin, a sixtieth of them all. A flat
     head has the same weights, and takes one softmax over all paths.
     """
 

@@ -22,7 +22,7 @@ def train(
         int | None,
         Option(
             min=1,
-            help="In each step, over all processes. The paper's is 127875.",
+            help="A step's, over all processes, in whole rows of about 1024. The paper's is 127875.",
             show_default="the preset's",
         ),
     ] = None,
