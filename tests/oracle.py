@@ -5,7 +5,6 @@ import random
 import chess
 import numpy as np
 
-from pgn_pipeline.rules.position import Position
 from pgn_pipeline.rules.sequences import Ragged
 
 
@@ -16,16 +15,6 @@ def code(move):
 def move_of(number):
     number = int(number)
     return chess.Move(number & 63, number >> 6 & 63, number >> 12 & 7 or None)
-
-
-def position_of(board):
-    fields = (
-        board.pawns, board.knights, board.bishops, board.rooks, board.queens, board.kings,
-        board.occupied_co[board.turn], board.occupied_co[not board.turn], int(not board.turn),
-        board.clean_castling_rights(), 0 if board.ep_square is None else 1 << board.ep_square,
-        board.halfmove_clock,
-    )  # fmt: skip
-    return Position(*np.array(fields, np.uint64).astype(np.int64).tolist())
 
 
 def board_after(moves):

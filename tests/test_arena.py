@@ -1,5 +1,4 @@
 import io
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -9,17 +8,17 @@ import numpy as np
 import pytest
 
 from arena import ladder
-from arena.engines import EngineError
 from arena.evaluation import whites_chances
 from arena.measure import measure
 from arena.players.base import Player, RandomMover
 from arena.players.specs import parse_player
+from arena.protocol import with_protocol
 from arena.ratings.files import rate_files
 from arena.ratings.likelihood import Anchor, Record, fit
 from arena.referee import Pairings, play_games
 from arena.simulate import rated_crowd, simulate
 from arena.tournament import GAMES_FILE
-from oracle import board_after, move_of, random_game, stored
+from oracle import board_after, move_of, random_game, sans, stored
 from pgn_pipeline.errors import FolderError, SettingError
 from pgn_pipeline.records import moves_of
 from pgn_pipeline.rules.live import Turns
@@ -189,20 +188,6 @@ def test_win_probabilities(stockfish):
     assert whites_chances([mate_in_one, chess.Board()], None, 4) == pytest.approx([0.32379, 0.5], abs=1e-5)
 
 
-def test_an_engine_that_dies_is_an_error_and_never_a_win(tmp_path):
-    program = tmp_path / "engine"
-    program.write_text(
-        f"#!{sys.executable}\nimport sys\nfor line in sys.stdin:\n"
-        "    print({'uci': 'uciok', 'isready': 'readyok'}.get(line.strip(), ''), flush=True)\n"
-        "    if line.startswith('go'): sys.exit(1)\n"
-    )
-    program.chmod(0o755)
-    with pytest.raises(EngineError, match="failed as a UCI engine"):
-        measure(
-            [RandomMover()], tmp_path / "out", opponents=[parse_player(f"uci:{program},depth=1")], games=2
-        )
-
-
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
@@ -221,3 +206,48 @@ def test_a_bad_player_is_explained(spec, message):
 
 def test_a_player_has_one_name_however_it_is_typed():
     assert parse_player("expert:habit, noise = 0.50,push=4,check=2").name == "expert:habit,check=2,noise=0.5"
+
+
+def test_near_greedy_players_meet_in_colour_swapped_pairs_from_varied_openings(trained, tmp_path):
+    first, second = (parse_player(f"{folder},temperature=0") for folder in trained.values())
+    [result] = measure([first], tmp_path, opponents=[second, RandomMover()], games=12)
+    greedy, usual = result.matches
+    assert greedy.varied_openings and not usual.varied_openings and greedy.distinct_share == 1
+    with (tmp_path / GAMES_FILE).open() as file:
+        games = [list(chess.pgn.read_game(file).mainline_moves()) for _ in range(12)]
+    openings = [tuple(moves[:4]) for moves in games]
+    assert openings[::2] == openings[1::2] and len(set(openings)) == 6
+    assert greedy.moves == sum(len(moves[4 + number % 2 :: 2]) for number, moves in enumerate(games))
+
+
+def test_first_try_legality_is_the_models_chance_of_a_legal_move(trained, models, tmp_path):
+    players = [parse_player(f"{trained['moves']},decoding={decoding}") for decoding in ("free", "legal")]
+    [free], [masked] = (each.matches for each in measure(players, tmp_path, opponents=[GivesUp()], games=600))
+    assert masked.first_try_legality is None and free.first_tries == free.moves + free.forfeits
+    with (tmp_path / GAMES_FILE).open() as file:
+        games = [sans(chess.pgn.read_game(file).end().board()) for _ in range(600)]
+    asked = [" ".join(g[:ply]) for n, g in enumerate(games) for ply in range(n % 2, len(g) + 1, 2)]
+    chances = models["moves"].scorer(len(asked)).move_log_probs(Turns.after(asked)).exp().sum(1)
+    assert free.first_tries == len(asked)
+    assert free.first_try_legality == pytest.approx(float(chances.mean()), abs=0.05)
+
+
+def test_a_precision_is_reached_and_resumes(tmp_path):
+    player = parse_player("expert:material,noise=0.5")
+    [found] = measure([player], tmp_path, precision=45)
+    weaker, stronger = (ladder.anchors()[f"expert:material,noise={noise}"].rating for noise in (0.6, 0.4))
+    assert weaker < found.rating.rating < stronger and 100 <= found.games < 300
+    assert rate_files([tmp_path]).games == found.games == sum(len(match.scores) for match in found.matches)
+    assert measure([player], tmp_path, precision=45, progress=stopping_at(0))[0].rating == found.rating
+    with pytest.raises(SettingError, match="alone"):
+        measure([player], tmp_path, precision=45, games=10)
+
+
+def test_the_papers_protocol_is_one_setting():
+    assert with_protocol("paper", {"decoding": None}) == {
+        "opponents": [f"stockfish:level={level},ms=100" for level in (1, 3, 5)],
+        "decoding": "free",
+        "temperature_per": "char",
+    }
+    with pytest.raises(SettingError, match="sets decoding to free"):
+        with_protocol("paper", {"decoding": "legal"})

@@ -1,7 +1,8 @@
-"""Filtering on a real Dask cluster of two processes."""
+"""Filtering and playing on a real Dask cluster of two processes."""
 
 import os
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,8 @@ import pytest
 import zstandard
 from distributed import Client, LocalCluster
 
+from arena.measure import measure
+from arena.players.specs import parse_player
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.filtering import filter_games
 from pgn_pipeline.spooling import SPOOL_FOLDER
@@ -55,3 +58,12 @@ def test_a_worker_killed_midway_changes_nothing(client, tmp_path):
         os.kill(victim, signal.SIGKILL)
         assert spread.result().manifest == filter_games(inputs, tmp_path / "local").manifest
     assert victim not in client.run(os.getpid).values()
+
+
+def test_a_cluster_plays_the_same_games(client, trained, tmp_path):
+    player, opponent = parse_player(str(trained["moves"])), parse_player("expert:habit")
+    player.games_per_task = 4
+    for name, scheduler in (("spread", client.scheduler.address), ("local", None)):
+        measure([player], tmp_path / name, opponents=[opponent], games=12, scheduler=scheduler)
+    assert (tmp_path / "spread" / "games.pgn").read_text() == (tmp_path / "local" / "games.pgn").read_text()
+    assert sum(client.run(lambda: "arena.referee" in sys.modules).values())

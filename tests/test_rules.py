@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oracle import code, move_of, position_of, random_game, sans, stored, words
+from arena.engines import position_of
+from oracle import code, move_of, random_game, sans, stored, words
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.rules.endings import Ending
 from pgn_pipeline.rules.legality import legal_moves

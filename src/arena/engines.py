@@ -3,22 +3,24 @@
 import functools
 import os
 import shutil
+import signal
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import chess
 import chess.engine
+import numpy as np
 
 from pgn_pipeline.errors import UserError
 from pgn_pipeline.rules.moves import identify, origin_of, promotion_of, target_of
+from pgn_pipeline.rules.position import Position
 
 HOW_TO_GET_STOCKFISH = (
     "Install it with `sudo apt install stockfish` or `brew install stockfish`, or download it from "
     "https://stockfishchess.org and pass --stockfish PATH."
 )
-# python-chess waits for ever on a search that has no time limit, so a search by depth gets this one.
-PATIENCE_SECONDS = 60
+ANSWER_SECONDS = 10  # beyond the time that a search was given
 
 
 class EngineError(UserError):
@@ -51,16 +53,50 @@ def talking_to(program: Path) -> Iterator[None]:
         raise EngineError(f"{program} failed as a UCI engine: {cause}. Check that it runs.") from error
 
 
+def limit_by_depth(depth: int) -> chess.engine.Limit:
+    """With a time far above what the search needs, since python-chess waits for ever on one without."""
+    return chess.engine.Limit(depth=depth, time=2 ** min(depth / 2, 12))
+
+
 def launch(program: Path) -> chess.engine.SimpleEngine:
+    """In a process group of its own, so that Ctrl-C is not taken for a crash. End it with `shut_down`."""
     with talking_to(program):
-        return chess.engine.SimpleEngine.popen_uci(str(program))
+        return chess.engine.SimpleEngine.popen_uci(str(program), timeout=ANSWER_SECONDS, setpgrp=True)
+
+
+def shut_down(engine: chess.engine.SimpleEngine) -> None:
+    """Kill it, and anything that it started, as a wrapper script does."""
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(engine.transport.get_pid(), signal.SIGKILL)
+    engine.close()
+
+
+@contextmanager
+def running(program: Path) -> Iterator[chess.engine.SimpleEngine]:
+    engine = launch(program)
+    try:
+        with talking_to(program):
+            yield engine
+    finally:
+        shut_down(engine)
 
 
 @functools.cache
 def engine_name(program: Path) -> str:
     """What the engine calls itself, such as `Stockfish 15.1`."""
-    with closing(launch(program)) as engine:
+    with running(program) as engine:
         return engine.id.get("name", program.name)
+
+
+def position_of(board: chess.Board) -> Position:
+    fields = (
+        board.pawns, board.knights, board.bishops, board.rooks, board.queens, board.kings,
+        board.occupied_co[board.turn], board.occupied_co[not board.turn], int(not board.turn),
+        board.clean_castling_rights(), 0 if board.ep_square is None else 1 << board.ep_square,
+        min(board.halfmove_clock, 2**32),
+    )  # fmt: skip
+    return Position(*np.array(fields, np.uint64).astype(np.int64).tolist())
 
 
 def to_chess(move: int) -> chess.Move:

@@ -1,7 +1,6 @@
 """How good a position is, as the paper's win probability."""
 
 import functools
-from contextlib import closing
 from pathlib import Path
 
 import chess
@@ -9,7 +8,7 @@ import chess.engine
 import numpy as np
 from scipy.special import expit
 
-from arena.engines import PATIENCE_SECONDS, launch, talking_to, to_chess
+from arena.engines import limit_by_depth, running, to_chess
 from arena.players.experts import PIECE_VALUES
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.rules.jit import Floats
@@ -56,8 +55,8 @@ def _material(board: chess.Board) -> int:
 
 
 def _search(stockfish: Path, depth: int, boards: list[chess.Board]) -> list[int]:
-    limit, scores = chess.engine.Limit(depth=depth, time=PATIENCE_SECONDS), []
-    with closing(launch(stockfish)) as engine, talking_to(stockfish):
+    limit, scores = limit_by_depth(depth), []
+    with running(stockfish) as engine:
         for board in boards:
             stop_if_abandoned()
             score = engine.analyse(board, limit, info=chess.engine.INFO_SCORE)["score"]

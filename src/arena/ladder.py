@@ -6,7 +6,7 @@ from pathlib import Path
 from arena.engines import engine_name
 from arena.players.engine import Stockfish
 from arena.players.specs import parse_player
-from arena.ratings.likelihood import Z95, Anchor, Record, fit
+from arena.ratings.likelihood import Z95, Anchor, fit
 from arena.tournament import Match, open_tournament
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json, read_json, write_json
@@ -74,7 +74,7 @@ def calibrate(
     settings = {"rungs": [player.fingerprint for player in players], "games": [games, anchor_games]}
     with open_tournament(out, settings, seed, progress) as tournament:
         results = tournament.play(matches, "ladder")
-    records = [Record(r.player, r.opponent, r.wins, r.draws, r.losses) for r in results]
+    records = [result.record for result in results]
     ratings, rungs = fit(records, {ANCHOR: Anchor(PUBLISHED[ANCHOR])}), {}
     for name in RUNGS:
         rating, margin = ratings[name].rating, ratings[name].games_margin

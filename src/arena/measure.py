@@ -1,22 +1,25 @@
 """Rating players on the ladder: choosing their opponents, playing, and fitting."""
 
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from arena import ladder
 from arena.engines import find_stockfish
+from arena.planning import FINEST_PRECISION, SUBJECT, next_round
 from arena.players.base import Player
 from arena.players.specs import parse_player
 from arena.ratings import glicko2
 from arena.ratings.likelihood import Rating, Record, fit
 from arena.tournament import Match, MatchResult, Tournament, open_tournament
+from pgn_pipeline.errors import SettingError
 from pgn_pipeline.progress import Progress, silent
 
 _SCOUTING_ROUNDS, _SCOUTING_GAMES = 3, 32
 _FIRST_GUESS = "expert:material,noise=0.4"
 _REACH = 250  # further than this, a game says little
-_SUBJECT = "the player"  # under its own name, a rung that is being rated would be its own anchor
 
 
 @dataclass(frozen=True)
@@ -35,19 +38,31 @@ def measure(
     out: Path | str,
     *,
     opponents: Sequence[Player] = (),
-    games: int = 100,
+    games: int | None = None,
+    precision: float | None = None,
     seed: int = 0,
     stockfish: Path | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> list[Measurement]:
-    """Play `games` against each opponent. With none given, they meet the ladder's players near them."""
+    """Play `games`, or 100, against each opponent. With none given, they meet the ladder's players near them.
+
+    With a `precision` in place of both, each plays the ladder until luck moves its rating by no more.
+    """
+    if precision is not None and (games is not None or opponents):
+        raise SettingError("A precision chooses the opponents and the number of games. Give it alone.")
+    if precision is not None and not FINEST_PRECISION <= precision < math.inf:
+        raise SettingError(f"A precision is {FINEST_PRECISION} rating points or more, not {precision:g}.")
+    games = 100 if games is None else games
     rungs = [] if opponents else available_rungs(find_stockfish(stockfish))
     settings = {
         "players": {player.name: player.fingerprint for player in players},
         "opponents": [player.fingerprint for player in opponents or rungs],
-        "games": games,
+        **({"precision": precision} if precision else {"games": games}),
     }
-    with open_tournament(Path(out), settings, seed, progress) as tournament:
+    with open_tournament(Path(out), settings, seed, progress, scheduler) as tournament:
+        if precision:
+            return rate_to_precision(tournament, players, rungs, precision)
         return rate_against(tournament, players, opponents or choose_panel(tournament, players, rungs), games)
 
 
@@ -77,9 +92,9 @@ def choose_panel(tournament: Tournament, players: Sequence[Player], rungs: Seque
         for index, result in enumerate(tournament.play(matches, f"scouting, round {round_}", report=False)):
             # An imagined draw keeps the guess finite after a clean sweep.
             records[index].append(
-                Record(_SUBJECT, result.opponent, result.wins, result.draws + 1, result.losses)
+                Record(SUBJECT, result.opponent, result.wins, result.draws + 1, result.losses)
             )
-            guesses[index] = fit(records[index], known)[_SUBJECT].rating or 0
+            guesses[index] = fit(records[index], known)[SUBJECT].rating or 0
 
     nearest = [rung for guess in guesses for rung in by_distance(guess)[:2]]
     near = [
@@ -97,12 +112,41 @@ def rate_against(
     return [_measurement(player, [next(results) for _ in opponents]) for player in players]
 
 
+def rate_to_precision(
+    tournament: Tournament, players: Sequence[Player], rungs: Sequence[Player], precision: float
+) -> list[Measurement]:
+    """Each round's opponents follow from the rounds before, and all the games count."""
+    known, by_name = ladder.anchors(), {rung.name: rung for rung in rungs}
+    anchors = {name: known[name] for name in by_name}
+    records: dict[Player, list[Record]] = {player: [] for player in players}
+    totals: dict[Player, dict[str, MatchResult]] = {player: {} for player in players}
+    for number in itertools.count(1):
+        matches = [
+            Match(player, by_name[name], games)
+            for player in players
+            for name, games in next_round(records[player], anchors, precision).items()
+        ]
+        if not matches:
+            break
+        for (player, *_), result in zip(
+            matches, tournament.play(matches, f"rating, round {number}"), strict=True
+        ):
+            records[player].append(result.record._replace(player=SUBJECT))
+            totals[player].setdefault(result.opponent, MatchResult(player.name, result.opponent)).extend(
+                result
+            )
+    return [
+        _measurement(player, sorted(totals[player].values(), key=lambda match: known[match.opponent]))
+        for player in players
+    ]
+
+
 def _measurement(player: Player, matches: list[MatchResult]) -> Measurement:
     known = ladder.anchors()
     rated = [match for match in matches if match.opponent in known]
     if not rated:
         return Measurement(player, matches, Rating(), None, 0)
-    records = [Record(_SUBJECT, match.opponent, match.wins, match.draws, match.losses) for match in rated]
-    games = [(_SUBJECT, match.opponent, score) for match in rated for score in match.scores]
-    glicko = glicko2.sequential(games, {name: anchor.rating for name, anchor in known.items()})[_SUBJECT]
-    return Measurement(player, matches, fit(records, known)[_SUBJECT], glicko, len(games))
+    records = [match.record._replace(player=SUBJECT) for match in rated]
+    games = [(SUBJECT, match.opponent, score) for match in rated for score in match.scores]
+    glicko = glicko2.sequential(games, {name: anchor.rating for name, anchor in known.items()})[SUBJECT]
+    return Measurement(player, matches, fit(records, known)[SUBJECT], glicko, len(games))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arena.players.base import Player
+from arena.openings import OPENING_PLIES, opening_moves
+from arena.players.base import REPLAY, Player
 from pgn_pipeline.records import Table, game_table
 from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
 from pgn_pipeline.rules.jit import Ints
@@ -24,10 +25,14 @@ class Pairings(NamedTuple):
     white: Ints
     black: Ints
     seeds: Ints
+    opening_seeds: Ints | None = None  # if the first moves are to be made for the players
 
 
 def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Table:
-    """Play every pairing to its end, and return the games in the pairings' order."""
+    """Play every pairing to its end, and return the games in the pairings' order.
+
+    The table's metadata has the first player's `first_tries` and `legal_first_tries`.
+    """
     total = len(pairings.seeds)
     slots = min(total, *(player.games_at_once for player in players))
     live, sides = LiveGames(slots), np.stack([pairings.white, pairings.black], axis=1)
@@ -35,7 +40,7 @@ def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Ta
     plies, endings = np.zeros(total, np.int64), np.zeros(total, np.int64)
 
     busy, game_in, begun = np.arange(slots), np.arange(slots), slots
-    live.restart(busy, pairings.seeds[:slots])
+    _begin(live, busy, pairings, game_in)
     with ExitStack() as stack:
         seats = [stack.enter_context(player.seated(slots)) for player in players]
         while len(busy):
@@ -44,7 +49,9 @@ def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Ta
             for index, seat in enumerate(seats):
                 to_move = sides[game_in[busy], live.plies[busy] % 2] == index
                 if len(turn := busy[to_move & (live.endings[busy] == Ending.NONE)]):
-                    live.push(turn, seat.choose(Turns(live, turn)))
+                    chosen = seat.choose(Turns(live, turn))
+                    live.push(turn, chosen)
+                    _begin(live, turn[chosen == REPLAY], pairings, game_in)
 
             ended = busy[live.endings[busy] != Ending.NONE]
             games = game_in[ended]
@@ -54,8 +61,9 @@ def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Ta
             refilled = ended[: total - begun]
             game_in[refilled] = np.arange(begun, begun + len(refilled))
             begun += len(refilled)
-            live.restart(refilled, pairings.seeds[game_in[refilled]])
+            _begin(live, refilled, pairings, game_in)
             busy = busy[live.endings[busy] == Ending.NONE]
+        tried, legal = seats[0].first_tries
 
     decisive = (endings == Ending.CHECKMATE) | (endings == Ending.FORFEIT)
     results = np.where(decisive, np.where(plies % 2, WHITE_WON, BLACK_WON), DRAWN)
@@ -67,4 +75,15 @@ def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Ta
         black=names[pairings.black],
         result=np.array(RESULTS, object)[results],
         termination=np.array(list(TERMINATIONS.values()), object)[endings],
-    )
+    ).replace_schema_metadata({"first_tries": str(tried), "legal_first_tries": str(legal)})
+
+
+def _begin(live: LiveGames, slots: Ints, pairings: Pairings, game_in: Ints) -> None:
+    if not len(slots):
+        return
+    live.restart(slots, pairings.seeds[game_in[slots]])
+    if pairings.opening_seeds is not None:
+        live.seeds[slots] = pairings.opening_seeds[game_in[slots]]
+        for _ in range(OPENING_PLIES):
+            live.push(slots, opening_moves(Turns(live, slots)))
+        live.seeds[slots] = pairings.seeds[game_in[slots]]

@@ -85,5 +85,5 @@ def _shard(crowd: Sequence[Member], out: Path, total: int, seed: int, first: int
         ratings = pa.array([member.rating for member in crowd], pa.int16())
         for column, members in (("white_elo", white), ("black_elo", black)):
             games = games.set_column(games.schema.get_field_index(column), column, ratings.take(members))
-        write_shard(path, games)
+        write_shard(path, games.replace_schema_metadata())
     return shard_entry(path)

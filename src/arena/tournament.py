@@ -14,7 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from arena.openings import OPENING_PLIES
 from arena.players.base import Player
+from arena.ratings.likelihood import Record
 from arena.referee import TERMINATIONS, Pairings, play_games
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.export import Format, render
@@ -22,7 +24,7 @@ from pgn_pipeline.folders import claim, digest, replacing
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
-from pgn_pipeline.workers import local_executor
+from pgn_pipeline.workers import cluster_executor, local_executor
 
 GAMES_FILE = "games.pgn"
 
@@ -45,6 +47,9 @@ class MatchResult:
     forfeits: int = 0
     moves: int = 0
     seconds: float = 0
+    first_tries: int = 0  # under free decoding
+    legal_first_tries: int = 0
+    varied_openings: bool = False
     endings: Counter[str] = field(default_factory=Counter)
     _hashes: set[int] = field(default_factory=set, repr=False)
 
@@ -52,6 +57,18 @@ class MatchResult:
     def distinct(self) -> int:
         """Two near-greedy players repeat a few games, which then say little of their strength."""
         return len(self._hashes)
+
+    @property
+    def distinct_share(self) -> float:
+        return self.distinct / len(self.scores)
+
+    @property
+    def first_try_legality(self) -> float | None:
+        return self.legal_first_tries / self.first_tries if self.first_tries else None
+
+    @property
+    def record(self) -> Record:
+        return Record(self.player, self.opponent, self.wins, self.draws, self.losses)
 
     @property
     def wins(self) -> int:
@@ -73,10 +90,23 @@ class MatchResult:
         scores = won + 0.5 * (results == RESULTS[DRAWN])
         self.scores += scores.tolist()
         self.forfeits += int(np.sum((endings == TERMINATIONS[Ending.FORFEIT]) & (scores == 0)))
-        self.moves += int(np.sum((played.lengths + has_white) // 2))
-        self.seconds += float(games.schema.metadata[b"seconds"])
+        facts = games.schema.metadata
+        opening_plies = int(facts.get(b"opening_plies", 0))
+        self.moves += int(np.sum((played.lengths - opening_plies + has_white) // 2))
+        self.varied_openings |= opening_plies > 0
+        self.seconds += float(facts[b"seconds"])
+        self.first_tries += int(facts.get(b"first_tries", 0))
+        self.legal_first_tries += int(facts.get(b"legal_first_tries", 0))
         self.endings.update(endings)
         self._hashes.update(hash(moves.tobytes()) for moves in played)
+
+    def extend(self, later: "MatchResult") -> None:
+        """Take in another match between the same two."""
+        for name, value in vars(later).items():
+            if isinstance(value, bool | set):
+                setattr(self, name, getattr(self, name) | value)
+            elif not isinstance(value, str):
+                setattr(self, name, getattr(self, name) + value)
 
 
 class _Task(NamedTuple):
@@ -89,8 +119,8 @@ class _Task(NamedTuple):
 class Tournament:
     """A folder of matches. Get one from `open_tournament`."""
 
-    def __init__(self, folder: Path, seed: int, progress: Progress) -> None:
-        self.folder, self.seed, self.progress = folder, seed, progress
+    def __init__(self, folder: Path, seed: int, progress: Progress, scheduler: str | None = None) -> None:
+        self.folder, self.seed, self.progress, self.scheduler = folder, seed, progress, scheduler
         self.reported: list[Path] = []
 
     def play(self, matches: Sequence[Match], stage: str, *, report: bool = True) -> list[MatchResult]:
@@ -128,14 +158,15 @@ class Tournament:
         total = sum(len(task.games) for task in tasks)
         done = total - sum(len(task.games) for task in waiting)
         self.progress(label, done, total)
-        with _sharing_cores(len(waiting)), local_executor() as executor:
+        workers = cluster_executor(self.scheduler) if self.scheduler else local_executor()
+        with _sharing_cores(len(waiting)), workers as executor:
             running = {executor.submit(_play, task): task for task in waiting}
             clock = time.perf_counter()
             for future in as_completed(running):
                 task, games, now = running.pop(future), future.result(), time.perf_counter()
                 # Each part takes the time since the one before, so that together they make wall time.
                 with replacing(task.path) as draft:
-                    timed = games.replace_schema_metadata({"seconds": str(now - clock)})
+                    timed = _noted(games, seconds=now - clock)
                     pq.write_table(timed, draft, compression="zstd", write_page_checksum=True)
                 clock, done = now, done + len(games)
                 self.progress(label, done, total)
@@ -148,11 +179,15 @@ class Tournament:
 
 @contextmanager
 def open_tournament(
-    folder: Path, settings: Mapping[str, object], seed: int, progress: Progress = silent
+    folder: Path,
+    settings: Mapping[str, object],
+    seed: int,
+    progress: Progress = silent,
+    scheduler: str | None = None,
 ) -> Iterator[Tournament]:
     """Hold the folder while matches are played, and then write their games to `games.pgn`."""
     with claim(folder, "tournament", {**settings, "seed": seed}):
-        tournament = Tournament(folder, seed, progress)
+        tournament = Tournament(folder, seed, progress, scheduler)
         yield tournament
         tournament.write_pgn()
 
@@ -160,8 +195,17 @@ def open_tournament(
 def _play(task: _Task) -> Table:
     numbers = np.array(task.games)
     seeds = np.array([digest(task.seed, number) for number in task.games])
-    pairings = Pairings(numbers % 2, 1 - numbers % 2, seeds)
-    return play_games([task.match.player, task.match.opponent], pairings, source="arena")
+    players, pairings = task.match[:2], Pairings(numbers % 2, 1 - numbers % 2, seeds)
+    if not all(player.repeats_itself for player in players):
+        return play_games(players, pairings, source="arena")
+    # Each opening is played twice, with the colours swapped.
+    openings = np.array([digest(task.seed, "opening", number // 2) for number in task.games])
+    games = play_games(players, pairings._replace(opening_seeds=openings), source="arena")
+    return _noted(games, opening_plies=OPENING_PLIES)
+
+
+def _noted(games: Table, **facts: float) -> Table:
+    return games.replace_schema_metadata(games.schema.metadata | {key: str(n) for key, n in facts.items()})
 
 
 def _read_part(path: Path) -> Table:

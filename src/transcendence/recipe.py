@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from arena.protocol import with_protocol
 from chessformer.presets import (
     Architecture,
     Decoding,
@@ -104,6 +105,14 @@ class ArenaPlan(Settings):
     opponents: Annotated[list[str], Field(min_length=1)] = Field(default=[LADDER])
     games: PositiveInt = 100
     match_games: Annotated[int, Field(ge=FEWEST_MATCH_GAMES)] = FEWEST_MATCH_GAMES
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_protocol(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        rest = {key: value for key, value in given.items() if key != "protocol"}
+        return with_protocol(str(given["protocol"]), rest) if "protocol" in given else rest
 
     @property
     def all_temperatures(self) -> list[float]:

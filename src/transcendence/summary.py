@@ -22,6 +22,8 @@ class MatchRow(BaseModel):
     losses: int
     forfeits: int
     distinct: int
+    first_try_legality: float | None = None
+    varied_openings: bool = False
     endings: dict[str, int]
 
     @classmethod

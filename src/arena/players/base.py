@@ -13,7 +13,9 @@ from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import Turns
 
 # Dice streams. Decoding rules count up from zero.
-RANDOM_MOVE, SLIP, TIE_BREAK = -1, -2, -3
+RANDOM_MOVE, SLIP, TIE_BREAK, OPENING = -1, -2, -3, -4
+REPLAY = -(2**30)  # in place of a move: the player broke down, so the game is void and begins again
+_NEARLY_GREEDY, _ENOUGH_NOISE = 0.25, 0.05
 
 
 class Player(ABC):
@@ -36,6 +38,16 @@ class Player(ABC):
     def fingerprint(self) -> str:
         """Changes whenever the player's moves might."""
         return self.name
+
+    @property
+    def repeats_itself(self) -> bool:
+        """Whether it nearly always answers a game with the same move."""
+        return self.temperature is not None and self.temperature < _NEARLY_GREEDY
+
+    @property
+    def first_tries(self) -> tuple[int, int]:
+        """Since `start`: moves that it first tried without knowing which are legal, and how many were."""
+        return 0, 0
 
     def start(self, slots: int) -> None:  # noqa: B027
         """Get ready for games in this many slots."""
@@ -75,6 +87,14 @@ class Noisy(Player):
     @property
     def fingerprint(self) -> str:
         return f"{self.player.fingerprint},noise={self.noise}"
+
+    @property
+    def repeats_itself(self) -> bool:
+        return self.player.repeats_itself and self.noise < _ENOUGH_NOISE
+
+    @property
+    def first_tries(self) -> tuple[int, int]:
+        return self.player.first_tries
 
     def start(self, slots: int) -> None:
         self.player = copy.copy(self.player)

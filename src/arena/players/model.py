@@ -24,6 +24,11 @@ class ModelPlayer(Player):
     def fingerprint(self) -> str:
         return f"{self.model.fingerprint},{self.rule.name}"
 
+    @property
+    def first_tries(self) -> tuple[int, int]:
+        tried, legal = self.scorer.first_tries.tolist()
+        return tried, legal
+
     def start(self, slots: int) -> None:
         self.scorer = self.model.scorer(slots)
 

@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from arena.players.base import Noisy, Player, RandomMover
 from arena.players.engine import Engine, Stockfish
 from arena.players.experts import HabitExpert, MaterialExpert
+from arena.players.maia import Maia
 from pgn_pipeline.errors import SettingError
 
 # A name that ends in a colon takes the text after it as its first argument. Keyword-only
@@ -20,6 +21,7 @@ PLAYERS: dict[str, Callable[..., Player]] = {
     "expert:habit": HabitExpert,
     "expert:material": MaterialExpert,
     "stockfish": Stockfish,
+    "maia:": Maia,
     "uci:": Engine,
 }
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import sys
 
 import typer
@@ -25,10 +26,12 @@ app.command("train")(models.train)
 app.command("arena")(matches.arena)
 app.command("rate")(matches.rate)
 app.command("ladder")(matches.ladder)
+app.command("uci")(matches.uci)
 app.add_typer(studies.analyze, name="analyze")
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that engines are ended, as on Ctrl-C
     try:
         app()
     except BrokenPipeError:  # as after `transcend export ... | head`

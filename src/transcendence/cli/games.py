@@ -15,15 +15,21 @@ MaxElo = Annotated[int | None, Option(help="Both players at or below this.", sho
 
 
 def download(
-    months: Annotated[list[str], Argument(help="Such as 2013-01. Recent ones take 30 GB each.")],
+    months: Annotated[
+        list[str], Argument(help="Such as 2013-01; recent ones take 30 GB each. Or maia-1100 to maia-1900.")
+    ],
     out: Annotated[Path, Option(help="The folder to save them in.")] = Path(),
     as_json: AsJson = False,
 ) -> None:
-    """Download Lichess's monthly dumps, resuming any that is unfinished, and check them."""
+    """Download Lichess's monthly dumps or Maia's networks, and check them. An unfinished dump resumes."""
+    from arena.maia.files import download_maia
     from pgn_pipeline.lichess import download
 
     with showing_progress() as progress:
-        files = [str(path) for path in download(months, out, progress=progress)]
+        networks = [name for name in months if name.startswith("maia")]
+        dumps = [name for name in months if name not in networks]
+        files = [str(download_maia(name, out)) for name in networks]
+        files += map(str, download(dumps, out, progress=progress) if dumps else [])
     if as_json:
         print_json({"files": files})
     else:

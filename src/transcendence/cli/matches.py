@@ -1,5 +1,7 @@
 """Commands that play and rate."""
 
+import sys
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,6 +11,7 @@ from typer import Argument, Option
 from pgn_pipeline.errors import SettingError
 from transcendence.cli.terminal import (
     AsJson,
+    Device,
     Out,
     Seed,
     StockfishPath,
@@ -18,6 +21,7 @@ from transcendence.cli.terminal import (
 )
 
 if TYPE_CHECKING:
+    from arena.measure import Measurement
     from arena.ratings.glicko2 import Glicko
     from arena.ratings.likelihood import Rating
 
@@ -43,7 +47,20 @@ def arena(
         Literal["char", "move"] | None,
         Option(help="What the temperature sharpens.", show_default="each token"),
     ] = None,
-    games: Annotated[int, Option(min=1, help="For each opponent and temperature.")] = 100,
+    games: Annotated[
+        int | None, Option(min=1, help="For each opponent and temperature.", show_default="100")
+    ] = None,
+    precision: Annotated[
+        float | None,
+        Option(help="Play the ladder until the rating is within ± this, in place of --games and --opponent."),
+    ] = None,
+    protocol: Annotated[
+        Literal["paper"] | None,
+        Option(help="Stockfish levels 1, 3 and 5, free decoding, and a temperature per character."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler's address.", show_default="this machine's cores")
+    ] = None,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     as_json: AsJson = False,
@@ -51,20 +68,29 @@ def arena(
     """Play matches, save their games, and rate the player."""
     from arena.measure import measure
     from arena.players.specs import parse_player
-    from arena.ratings.likelihood import lead
+    from arena.protocol import with_protocol
     from arena.tournament import GAMES_FILE
 
     with showing_progress() as progress:
-        given = {key: value for key, value in {"decoding": decoding, "per": temperature_per}.items() if value}
+        plan = with_protocol(
+            protocol,
+            {"opponents": opponent or None, "decoding": decoding, "temperature_per": temperature_per},
+        )
+        rule = {"decoding": plan["decoding"], "per": plan["temperature_per"]}
+        given = {key: value for key, value in rule.items() if value}
         sweep = [{"temperature": value} for value in dict.fromkeys(temperature)] if temperature else [{}]
         players = [parse_player(player, stockfish=stockfish, **given, **options) for options in sweep]
-        opponents = [parse_player(spec, stockfish=stockfish) for spec in opponent or []]
+        opponents = [parse_player(spec, stockfish=stockfish) for spec in plan["opponents"] or []]
         measured = measure(
-            players, out, opponents=opponents, games=games, seed=seed, stockfish=stockfish, progress=progress
-        )
+            players, out, opponents=opponents, games=games, precision=precision, seed=seed,
+            stockfish=stockfish, scheduler=scheduler, progress=progress,
+        )  # fmt: skip
     matches = [(each.player, match) for each in measured for match in each.matches]
     if as_json:
-        fields = ("player", "opponent", "wins", "draws", "losses", "forfeits", "distinct", "endings")
+        fields = (
+            "player", "opponent", "wins", "draws", "losses", "forfeits", "first_try_legality", "distinct",
+            "distinct_share", "varied_openings", "endings",
+        )  # fmt: skip
         print_json(
             {
                 "matches": [
@@ -81,24 +107,42 @@ def arena(
         )
         return
     for each in measured:
-        print(f"{each.player.name}\nRating: {each.rating}. Glicko-2: {_glicko_text(each.glicko)}.")
-        print_table(
-            ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Distinct games", "Lead (95%)"],
-            [
-                (
-                    m.opponent,
-                    m.wins,
-                    m.draws,
-                    m.losses,
-                    m.forfeits,
-                    m.distinct,
-                    lead(m.wins, m.draws, m.losses),
-                )
-                for m in each.matches
-            ],
-        )
-        print()
+        _print_measurement(each)
     print(f"The games are in {out / GAMES_FILE}")
+
+
+def _print_measurement(measured: "Measurement") -> None:
+    from arena.ratings.likelihood import lead
+
+    matches = measured.matches
+    print(f"{measured.player.name}\nRating: {measured.rating}. Glicko-2: {_glicko_text(measured.glicko)}.")
+    print_table(
+        ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Distinct games", "Lead (95%)"],
+        [(*m.record[1:], m.forfeits, f"{m.distinct_share:.0%}", lead(*m.record[2:])) for m in matches],
+    )
+    endings = sum((match.endings for match in matches), Counter[str]())
+    print("Endings: " + ", ".join(f"{count:,} {name}" for name, count in endings.most_common()) + ".")
+    if tries := sum(match.first_tries for match in matches):
+        legal = sum(match.legal_first_tries for match in matches)
+        print(f"Legal at the first try: {legal / tries:.1%} of {tries:,} moves.")
+    for match in matches:
+        if match.varied_openings:
+            print(
+                f"It and {match.opponent} would repeat one game, so they played pairs from varied openings."
+            )
+    print()
+
+
+def uci(
+    checkpoint: Annotated[Path, Argument(help="A training folder or a checkpoint.")],
+    temperature: Annotated[float, Option(min=0, help="Until the host sets the option Temperature.")] = 0.001,
+    device: Device = None,
+) -> None:
+    """Play as a UCI engine, in a chess GUI or a bot."""
+    from arena.uci import serve
+
+    sys.stdin.reconfigure(errors="replace")  # type: ignore[union-attr]
+    serve(checkpoint, sys.stdin, lambda line: print(line, flush=True), temperature=temperature, device=device)
 
 
 def rate(

@@ -34,9 +34,10 @@ class _Notices(logging.Handler):
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """Bars with the time left on a terminal; a line now and then in a log."""
-    logger, notices = logging.getLogger("transcendence"), _Notices()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(notices)
+    loggers, notices = [logging.getLogger(name) for name in ("transcendence", "arena")], _Notices()
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notices)
     try:
         with _bars() if sys.stderr.isatty() else _lines() as progress:
             yield progress
@@ -44,7 +45,8 @@ def showing_progress() -> Iterator[Progress]:
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         raise typer.Exit(130) from None
     finally:
-        logger.removeHandler(notices)
+        for logger in loggers:
+            logger.removeHandler(notices)
 
 
 @contextmanager

@@ -1,0 +1,70 @@
+"""Simulates `--precision` beside the paper's three fixed opponents: the games that each needs, and coverage.
+
+python benchmarks/rating_economy.py --out benchmarks/rating_economy.json
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from arena import ladder
+from arena.planning import SUBJECT, luck_margin, next_round
+from arena.ratings.likelihood import Anchor, Record, fit
+from pgn_pipeline.folders import write_json
+
+PRECISION = 35
+DRAWS = 0.1  # between equals, about as at the top of the ladder
+RUNGS = {name: Anchor(rung.rating) for name, rung in ladder.anchors().items()}
+
+
+def match(truth: float, opponent: str, games: int, dice: np.random.Generator) -> Record:
+    score = 1 / (1 + 10 ** ((RUNGS[opponent].rating - truth) / 400))
+    draws = 4 * DRAWS * score * (1 - score)
+    return Record(
+        SUBJECT, opponent, *dice.multinomial(games, [score - draws / 2, draws, 1 - score - draws / 2])
+    )
+
+
+def chosen_opponents(truth: float, dice: np.random.Generator) -> list[Record]:
+    records = []
+    while plan := next_round(records, RUNGS, PRECISION):
+        records += [match(truth, opponent, games, dice) for opponent, games in plan.items()]
+    return records
+
+
+def fixed_opponents(truth: float, dice: np.random.Generator) -> list[Record]:
+    """Stopped by the same rule, and given the true rating to apply it at."""
+    records = []
+    while not records or luck_margin(records, RUNGS, truth) > PRECISION:
+        records += [match(truth, opponent, 10, dice) for opponent in ladder.PUBLISHED]
+    return records
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--trials", type=int, default=1000, help="at true ratings from 1200 to 1700")
+    parser.add_argument("--out", type=Path, help="a JSON file")
+    options, dice, results = parser.parse_args(), np.random.default_rng(0), {}
+    for way in (chosen_opponents, fixed_opponents):
+        trials = []
+        for truth in np.linspace(1200, 1700, options.trials):
+            records = way(truth, dice)
+            rating = fit(records, RUNGS)[SUBJECT]
+            games = sum(sum(record[2:]) for record in records)
+            trials.append((games, rating.games_margin, rating.low < truth < rating.high))
+        means, margins = np.mean(trials, 0), 1.96 * np.std(trials, 0) / len(trials) ** 0.5
+        results[way.__name__] = {
+            name: {"mean": mean, "margin": margin}
+            for name, mean, margin in zip(("games", "half_interval", "coverage"), means, margins, strict=True)
+        }
+        print(
+            way.__name__,
+            *(f"{k} {v['mean']:.4g} ± {v['margin']:.2g}" for k, v in results[way.__name__].items()),
+        )
+    if options.out:
+        write_json(options.out, results)
+
+
+if __name__ == "__main__":
+    main()
