@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from arena import ladder
-from arena.planning import SUBJECT, luck_margin, next_round
+from arena.planning import SUBJECT, games_wanted, next_round
 from arena.ratings.likelihood import Anchor, Record, fit
 from pgn_pipeline.folders import write_json
 
@@ -34,10 +34,10 @@ def chosen_opponents(truth: float, dice: np.random.Generator) -> list[Record]:
 
 
 def fixed_opponents(truth: float, dice: np.random.Generator) -> list[Record]:
-    """Stopped by the same rule, and given the true rating to apply it at."""
+    """Stopped by the same rule."""
     records = []
-    while not records or luck_margin(records, RUNGS, truth) > PRECISION:
-        records += [match(truth, opponent, 10, dice) for opponent in ladder.PUBLISHED]
+    while not records or games_wanted(records, RUNGS, PRECISION) > 1:
+        records += [match(truth, opponent, 20, dice) for opponent in ladder.PUBLISHED]
     return records
 
 

@@ -12,7 +12,6 @@ from arena.evaluation import whites_chances
 from arena.measure import measure
 from arena.players.base import Player, RandomMover
 from arena.players.specs import parse_player
-from arena.protocol import with_protocol
 from arena.ratings.files import rate_files
 from arena.ratings.likelihood import Anchor, Record, fit
 from arena.referee import Pairings, play_games
@@ -232,22 +231,15 @@ def test_first_try_legality_is_the_models_chance_of_a_legal_move(trained, models
     assert free.first_try_legality == pytest.approx(float(chances.mean()), abs=0.05)
 
 
-def test_a_precision_is_reached_and_resumes(tmp_path):
+def test_a_precision_is_reached_and_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr("arena.measure.find_stockfish", lambda given: None)  # its games cannot be repeated
     player = parse_player("expert:material,noise=0.5")
     [found] = measure([player], tmp_path, precision=45)
     weaker, stronger = (ladder.anchors()[f"expert:material,noise={noise}"].rating for noise in (0.6, 0.4))
     assert weaker < found.rating.rating < stronger and 100 <= found.games < 300
+    assert 30 < found.rating.games_margin <= 45
+    assert rate_files([tmp_path]).players[player.name].glicko == found.glicko
     assert rate_files([tmp_path]).games == found.games == sum(len(match.scores) for match in found.matches)
     assert measure([player], tmp_path, precision=45, progress=stopping_at(0))[0].rating == found.rating
     with pytest.raises(SettingError, match="alone"):
         measure([player], tmp_path, precision=45, games=10)
-
-
-def test_the_papers_protocol_is_one_setting():
-    assert with_protocol("paper", {"decoding": None}) == {
-        "opponents": [f"stockfish:level={level},ms=100" for level in (1, 3, 5)],
-        "decoding": "free",
-        "temperature_per": "char",
-    }
-    with pytest.raises(SettingError, match="sets decoding to free"):
-        with_protocol("paper", {"decoding": "legal"})

@@ -76,3 +76,13 @@ def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, cause):
 def test_help_needs_no_heavy_library():
     code = "import sys, transcendence.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_papers_protocol_is_one_option(trained, stockfish, tmp_path):
+    matches = answer("arena", trained["chars"], "--out", tmp_path, "--protocol", "paper", "--games", 1)[
+        "matches"
+    ]
+    assert [match["opponent"] for match in matches] == [f"stockfish:level={n},ms=100" for n in (1, 3, 5)]
+    assert all(
+        m["player"].endswith("decoding=free,per=char") and m["first_try_legality"] < 1 for m in matches
+    )

@@ -56,6 +56,7 @@ def assert_all_ended(folder):
     pids, deadline = (folder / "pids").read_text().split(), time.monotonic() + 5
     while time.monotonic() < deadline:
         states = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True, text=True)
+        assert not states.stderr
         if all(state.startswith("Z") for state in states.stdout.split()):
             return
     pytest.fail(f"Still running: {states.stdout}")
@@ -63,7 +64,8 @@ def assert_all_ended(folder):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_failed_engine_is_restarted_and_its_game_played_again(tmp_path, monkeypatch, caplog, fault):
-    monkeypatch.setattr(engines, "ANSWER_SECONDS", 2)
+    if fault == "hangs":
+        monkeypatch.setattr(engines, "ANSWER_SECONDS", 3)
     engine = parse_player(mock(tmp_path, fault, 1))
     for name in ("faulty", "sound"):
         measure([RandomMover()], tmp_path / name, opponents=[engine], games=2)
@@ -81,14 +83,24 @@ def test_three_failures_in_a_row_stop_the_run(tmp_path, ply):
     assert_all_ended(tmp_path)
 
 
+def test_an_engine_that_never_says_uciok_is_ended_with_all_that_it_started(tmp_path, monkeypatch):
+    monkeypatch.setattr(engines, "ANSWER_SECONDS", 0.5)
+    program = tmp_path / "wrapper"
+    program.write_text(f"#!/bin/sh\nsleep 60 &\necho $$ $! > '{tmp_path}/pids'\nwait\n")
+    program.chmod(0o755)
+    with pytest.raises(EngineError, match="did not answer in time"):
+        engines.launch(program)
+    assert_all_ended(tmp_path)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_no_engine_outlives_a_stopped_command(tmp_path, stop):
+def test_not_even_a_hung_engine_outlives_a_stopped_command(tmp_path, stop):
     command = [Path(sys.executable).with_name("transcend"), "arena", "random", "--out", tmp_path / "out"]
-    options = ["--games", "128", "--opponent", mock(tmp_path, "dies", 0)]
+    options = ["--opponent", mock(tmp_path, "hangs", 1).replace("depth=1", "depth=20")]
     with subprocess.Popen([*command, *options], stderr=subprocess.PIPE) as process:
-        while not (tmp_path / "pids").exists():
+        while not any(tmp_path.glob("fault-*")):
             assert process.poll() is None
             time.sleep(0.01)
         os.kill(process.pid, stop)
-        assert b"Stopped" in process.stderr.read()
+        assert b"Stopped" in process.communicate(timeout=30)[1]
     assert_all_ended(tmp_path)

@@ -134,3 +134,9 @@ def test_a_recipe_saved_on_windows_finds_its_games_beside_it(tmp_path):
     (tmp_path / "mine.toml").write_bytes('\ufeff[data]\r\ncaps = [1200]\r\npaths = ["é.pgn"]\r\n'.encode())
     assert load_recipe(tmp_path / "mine.toml").data.paths == [str(tmp_path / "é.pgn")]
     assert [load_recipe(name).seed for name in built_in_recipes()] == [0, 0, 0]
+
+
+def test_a_recipes_own_keys_come_before_its_protocols():
+    plan = load_recipe("paper", {"arena.decoding": "legal"}).arena
+    assert plan.decoding == "legal"
+    assert plan.opponents == [f"stockfish:level={level},ms=100" for level in (1, 3, 5)]

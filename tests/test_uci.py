@@ -26,22 +26,31 @@ def engine(trained):
 
 def answers(checkpoint, *lines):
     said = []
-    serve(checkpoint, lines, said.append)
+    serve(checkpoint, lines, said.append, temperature=0.001)
     return said
 
 
-@pytest.mark.parametrize("with_history", [True, False])
-def test_it_plays_the_models_best_move_through_a_whole_game(engine, models, with_history):
+SENT = {
+    "every move": lambda board: board,
+    "a FEN": lambda board: board.copy(stack=False),
+    "the last capture's FEN and the moves since": lambda board: board.copy(stack=board.halfmove_clock),
+}
+
+
+@pytest.mark.parametrize("sent", SENT)
+def test_it_plays_the_models_best_move_through_a_whole_game(engine, models, sent):
     board, dice = chess.Board(), random.Random(0)
     engine.configure({"Temperature": "0"})
     while board.ply() < 200 and any(board.legal_moves):
-        if board.turn == with_history:
-            played = engine.play(board.copy(stack=with_history), NOW, info=chess.engine.INFO_ALL)
+        if board.turn == (sent == "every move"):
+            played = engine.play(SENT[sent](board), NOW, info=chess.engine.INFO_ALL)
             assert board.san(played.move).rstrip("+#") == next(
                 iter(models["moves"].move_probabilities(" ".join(sans(board))))
             ).rstrip("+#")
             assert "score" in played.info
-        board.push(played.move if board.turn == with_history else dice.choice(list(board.legal_moves)))
+        board.push(
+            played.move if board.turn == (sent == "every move") else dice.choice(list(board.legal_moves))
+        )
     assert board.ply() > 30
 
 
@@ -54,7 +63,7 @@ def test_temperature_and_searchmoves(engine):
 
 def test_a_position_without_a_history_goes_to_the_material_expert(engine):
     played = engine.play(chess.Board("6k1/5ppp/8/8/8/8/8/R3K3 w Q - 0 1"), NOW, info=chess.engine.INFO_ALL)
-    assert played.move.uci() == "a1a8" and "material expert" in played.info["string"]
+    assert played.move.uci() == "a1a8" and "not its own" in played.info["string"]
 
 
 def test_a_position_that_no_game_can_reach_still_gets_a_legal_move(engine):
@@ -80,7 +89,5 @@ def test_nonsense_gets_a_message_and_no_stale_move(trained):
 
 
 def test_a_missing_checkpoint_is_named(tmp_path):
-    done = subprocess.run(
-        [*COMMAND, tmp_path / "none"], input="uci\nisready\n", capture_output=True, text=True
-    )
+    done = subprocess.run([*COMMAND, tmp_path / "none"], input="uci\nquit\n", capture_output=True, text=True)
     assert done.returncode and "does not exist" in done.stderr and "Traceback" not in done.stderr

@@ -28,7 +28,7 @@ class BoardPlayer:
     def move(
         self, board: chess.Board, allowed: list[chess.Move], temperature: float
     ) -> tuple[chess.Move, bool]:
-        """One of the allowed moves, and whether it is the model's rather than the material expert's."""
+        """One of the allowed moves, and whether it is the model's own."""
         if not board.is_valid() or board.legal_moves.count() > MOST_LEGAL_MOVES:  # beyond the kernels
             return allowed[0], False
         game = self._with_history(board)
@@ -53,9 +53,11 @@ class BoardPlayer:
         """Some hosts send only a FEN. It may be two plies on from the last position, or from the start."""
         if not all(board.move_stack):  # a null move has no text
             return None
-        root, start = board.root(), chess.Board()
-        for known in (start,) if root == start else (self.last.copy(), start):
-            if _walk_to(known, root, _UNSEEN_PLIES):
+        root, earlier = board.root(), self.last.copy()
+        while earlier.move_stack and earlier.fen() != root.fen():  # some send the last capture's FEN
+            earlier.pop()
+        for known, plies in ((earlier, 0), (self.last.copy(), _UNSEEN_PLIES), (chess.Board(), _UNSEEN_PLIES)):
+            if _walk_to(known, root, plies):
                 for move in board.move_stack:
                     known.push(move)
                 return known

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import chess
 import chess.engine
@@ -15,6 +16,7 @@ import numpy as np
 from pgn_pipeline.errors import UserError
 from pgn_pipeline.rules.moves import identify, origin_of, promotion_of, target_of
 from pgn_pipeline.rules.position import Position
+from pgn_pipeline.workers import abandonment
 
 HOW_TO_GET_STOCKFISH = (
     "Install it with `sudo apt install stockfish` or `brew install stockfish`, or download it from "
@@ -60,16 +62,44 @@ def limit_by_depth(depth: int) -> chess.engine.Limit:
 
 def launch(program: Path) -> chess.engine.SimpleEngine:
     """In a process group of its own, so that Ctrl-C is not taken for a crash. End it with `shut_down`."""
-    with talking_to(program):
-        return chess.engine.SimpleEngine.popen_uci(str(program), timeout=ANSWER_SECONDS, setpgrp=True)
+    abandoned, pids = abandonment(), list[int]()
+
+    class Watched(chess.engine.UciProtocol):
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            pids.append(transport.get_pid())
+            self.watch()
+
+        def watch(self) -> None:
+            """A thread that waits for a search cannot be stopped, but the engine can."""
+            if abandoned.is_set():
+                _kill_group(*pids)
+            else:
+                self.loop.call_later(0.1, self.watch)
+
+    try:
+        with talking_to(program):
+            return chess.engine.SimpleEngine.popen(
+                Watched, str(program), timeout=ANSWER_SECONDS, setpgrp=True
+            )
+    except BaseException:
+        for pid in pids:
+            _kill_group(pid)
+        raise
 
 
 def shut_down(engine: chess.engine.SimpleEngine) -> None:
-    """Kill it, and anything that it started, as a wrapper script does."""
-    if hasattr(os, "killpg"):
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(engine.transport.get_pid(), signal.SIGKILL)
+    _kill_group(engine.transport.get_pid())
     engine.close()
+
+
+def _kill_group(pid: int) -> None:
+    """The engine, and anything that it started, as a wrapper script does."""
+    with suppress(OSError):
+        if hasattr(os, "killpg"):
+            os.killpg(pid, signal.SIGKILL)
+        else:
+            os.kill(pid, signal.SIGTERM)
 
 
 @contextmanager

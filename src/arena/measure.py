@@ -8,7 +8,7 @@ from pathlib import Path
 
 from arena import ladder
 from arena.engines import find_stockfish
-from arena.planning import FINEST_PRECISION, SUBJECT, next_round
+from arena.planning import FINEST_PRECISION, SUBJECT, best_guess, next_round
 from arena.players.base import Player
 from arena.players.specs import parse_player
 from arena.ratings import glicko2
@@ -47,7 +47,7 @@ def measure(
 ) -> list[Measurement]:
     """Play `games`, or 100, against each opponent. With none given, they meet the ladder's players near them.
 
-    With a `precision` in place of both, each plays the ladder until luck moves its rating by no more.
+    With a `precision` in place of both, each plays the ladder until its games pin its rating to ± that.
     """
     if precision is not None and (games is not None or opponents):
         raise SettingError("A precision chooses the opponents and the number of games. Give it alone.")
@@ -90,11 +90,8 @@ def choose_panel(tournament: Tournament, players: Sequence[Player], rungs: Seque
             Match(p, by_distance(g)[0], _SCOUTING_GAMES) for p, g in zip(players, guesses, strict=True)
         ]
         for index, result in enumerate(tournament.play(matches, f"scouting, round {round_}", report=False)):
-            # An imagined draw keeps the guess finite after a clean sweep.
-            records[index].append(
-                Record(SUBJECT, result.opponent, result.wins, result.draws + 1, result.losses)
-            )
-            guesses[index] = fit(records[index], known)[SUBJECT].rating or 0
+            records[index] += _records([result])
+            guesses[index] = best_guess(records[index], known)
 
     nearest = [rung for guess in guesses for rung in by_distance(guess)[:2]]
     near = [
@@ -118,35 +115,33 @@ def rate_to_precision(
     """Each round's opponents follow from the rounds before, and all the games count."""
     known, by_name = ladder.anchors(), {rung.name: rung for rung in rungs}
     anchors = {name: known[name] for name in by_name}
-    records: dict[Player, list[Record]] = {player: [] for player in players}
-    totals: dict[Player, dict[str, MatchResult]] = {player: {} for player in players}
+    rounds: list[list[MatchResult]] = [[] for _ in players]
     for number in itertools.count(1):
-        matches = [
-            Match(player, by_name[name], games)
-            for player in players
-            for name, games in next_round(records[player], anchors, precision).items()
+        planned = [
+            (played, Match(player, by_name[name], games))
+            for player, played in zip(players, rounds, strict=True)
+            for name, games in next_round(_records(played), anchors, precision).items()
         ]
-        if not matches:
+        if not planned:
             break
-        for (player, *_), result in zip(
-            matches, tournament.play(matches, f"rating, round {number}"), strict=True
-        ):
-            records[player].append(result.record._replace(player=SUBJECT))
-            totals[player].setdefault(result.opponent, MatchResult(player.name, result.opponent)).extend(
-                result
-            )
-    return [
-        _measurement(player, sorted(totals[player].values(), key=lambda match: known[match.opponent]))
-        for player in players
-    ]
+        results = tournament.play([match for _, match in planned], f"rating, round {number}")
+        for (played, _), result in zip(planned, results, strict=True):
+            played.append(result)
+    return [_measurement(player, played) for player, played in zip(players, rounds, strict=True)]
 
 
-def _measurement(player: Player, matches: list[MatchResult]) -> Measurement:
-    known = ladder.anchors()
-    rated = [match for match in matches if match.opponent in known]
+def _records(matches: list[MatchResult]) -> list[Record]:
+    return [match.record._replace(player=SUBJECT) for match in matches]
+
+
+def _measurement(player: Player, played: list[MatchResult]) -> Measurement:
+    """From matches in the order played, which Glicko-2 depends on."""
+    known, totals = ladder.anchors(), dict[str, MatchResult]()
+    for match in played:
+        totals.setdefault(match.opponent, MatchResult(match.player, match.opponent)).extend(match)
+    matches, rated = list(totals.values()), [match for match in played if match.opponent in known]
     if not rated:
         return Measurement(player, matches, Rating(), None, 0)
-    records = [match.record._replace(player=SUBJECT) for match in rated]
     games = [(SUBJECT, match.opponent, score) for match in rated for score in match.scores]
     glicko = glicko2.sequential(games, {name: anchor.rating for name, anchor in known.items()})[SUBJECT]
-    return Measurement(player, matches, fit(records, known)[SUBJECT], glicko, len(games))
+    return Measurement(player, matches, fit(_records(rated), known)[SUBJECT], glicko, len(games))

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import chess
 
+from pgn_pipeline.errors import InputError, SettingError
+
 if TYPE_CHECKING:
     from arena.board_player import BoardPlayer
 
-DEFAULT_TEMPERATURE = 0.001
 # Hosts set these without asking, and some refuse an engine that lacks them. They change nothing.
 _IGNORED_OPTIONS = (
     "Threads type spin default 1 min 1 max 1024",
@@ -28,10 +29,15 @@ def serve(
     lines: Iterable[str],
     say: Callable[[str], None],
     *,
-    temperature: float = DEFAULT_TEMPERATURE,
+    temperature: float,
     device: str | None = None,
 ) -> None:
     """Answer a host's lines until it quits. The model loads meanwhile, so that `uci` is answered at once."""
+
+    if not checkpoint.exists():
+        raise InputError(f"{checkpoint} does not exist. Give a checkpoint, or a training folder.")
+    if not 0 <= temperature < math.inf:
+        raise SettingError(f"A temperature is 0 or more, so it cannot be {temperature:g}.")
 
     def load() -> "BoardPlayer":
         from arena.board_player import BoardPlayer  # with torch and the kernels, this takes seconds
@@ -104,6 +110,6 @@ class _Session:
         allowed = [move for move in legal if move.uci() in words] or legal  # `searchmoves`
         move, by_model = self.player().move(self.board, allowed, self.temperature)
         if not by_model:
-            self.say("info string The model needs the moves since the start, so the material expert moved.")
+            self.say("info string The model needs the moves since the start, so this move is not its own.")
         self.say(f"info depth 1 nodes 1 score cp 0 pv {move.uci()}")  # hosts expect a score; it has none
         return move.uci()

@@ -23,7 +23,7 @@ class _OnCpu(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
         scale = (torch.linalg.vector_norm(x, dim=-1, keepdim=True).square() / x.shape[-1] + _EPSILON).rsqrt()
-        normed = x * scale
+        normed: Tensor = x * scale
         context.save_for_backward(normed, scale)
         return normed
 

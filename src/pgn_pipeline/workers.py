@@ -61,9 +61,14 @@ def cluster_executor(address: str) -> Iterator[Executor]:
         yield client.get_executor(pure=False)
 
 
+def abandonment() -> threading.Event:
+    """What is set when this thread's work is no longer wanted."""
+    return getattr(_worker, "abandoned", None) or threading.Event()
+
+
 def is_abandoned() -> bool:
     """Long tasks ask this now and then, because a thread cannot be stopped from outside."""
-    return hasattr(_worker, "abandoned") and _worker.abandoned.is_set()
+    return abandonment().is_set()
 
 
 def stop_if_abandoned() -> None:

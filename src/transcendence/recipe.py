@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from arena.protocol import with_protocol
+from arena.protocol import PROTOCOLS, Protocol
 from chessformer.presets import (
     Architecture,
     Decoding,
@@ -100,6 +100,7 @@ class TrainingPlan(Settings):
 class ArenaPlan(Settings):
     temperature: NonNegativeFloat = 0.001  # the verdict's, fixed before any game is played
     temperatures: list[NonNegativeFloat] = Field(default=[0.001, 0.01, 0.1, 0.3, 0.5, 0.75, 1, 1.5])
+    protocol: Protocol | None = None
     decoding: Decoding = "legal"
     temperature_per: TemperaturePer | None = None
     opponents: Annotated[list[str], Field(min_length=1)] = Field(default=[LADDER])
@@ -109,10 +110,7 @@ class ArenaPlan(Settings):
     @model_validator(mode="before")
     @classmethod
     def _follow_protocol(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        rest = {key: value for key, value in given.items() if key != "protocol"}
-        return with_protocol(str(given["protocol"]), rest) if "protocol" in given else rest
+        return PROTOCOLS.get(str(given.get("protocol")), {}) | given if isinstance(given, dict) else given
 
     @property
     def all_temperatures(self) -> list[float]:

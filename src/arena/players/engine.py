@@ -83,6 +83,7 @@ class Engine(Player):
         try:
             reply = self._ask(number, board, game)
         except EngineError as error:
+            stop_if_abandoned()
             if number in self.processes:
                 shut_down(self.processes.pop(number))
             self.failures_in_a_row += 1

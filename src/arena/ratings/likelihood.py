@@ -60,8 +60,13 @@ class Rating:
         return f"below {self.high:z.0f}" if self.high is not None else "not linked to an anchor"
 
 
-def fit(records: Iterable[Record], anchors: Mapping[str, Anchor]) -> dict[str, Rating]:
-    """Rate every player named. A draw is half a point, and 400 points are odds of ten to one."""
+def fit(
+    records: Iterable[Record], anchors: Mapping[str, Anchor], *, luck_only: bool = False
+) -> dict[str, Rating]:
+    """Rate every player named. A draw is half a point, and 400 points are odds of ten to one.
+
+    Intervals widen where pairs depart from one scale, unless they are to be of `luck_only`.
+    """
     listed = list(records)
     names = sorted({name for record in listed for name in record[:2]} | set(anchors))
     if len(names) > MOST_PLAYERS:
@@ -75,7 +80,7 @@ def fit(records: Iterable[Record], anchors: Mapping[str, Anchor]) -> dict[str, R
     if free:
         inside = {*free, *anchors}
         informative = [p for p in pairs if {*p[:2]} <= inside and not {*p[:2]} <= anchors.keys()]
-        ratings |= _fit_linked(informative, free, anchors)
+        ratings |= _fit_linked(informative, free, anchors, luck_only)
     return {name: ratings.get(name) or _bounds(name, pairs, ratings) for name in names}
 
 
@@ -107,7 +112,9 @@ def _linked(pairs: list[Record], unanchored: list[str]) -> list[str]:
     return [name for name in unanchored if component[node[name]] == component[0]]
 
 
-def _fit_linked(pairs: list[Record], free: list[str], anchors: Mapping[str, Anchor]) -> dict[str, Rating]:
+def _fit_linked(
+    pairs: list[Record], free: list[str], anchors: Mapping[str, Anchor], luck_only: bool
+) -> dict[str, Rating]:
     column = {name: index for index, name in enumerate([*free, *anchors])}
     places = (np.arange(len(pairs)).repeat(2), [column[name] for pair in pairs for name in pair[:2]])
     design = sparse.csc_array((np.tile([1.0, -1.0], len(pairs)), places), shape=(len(pairs), len(column)))
@@ -124,7 +131,8 @@ def _fit_linked(pairs: list[Record], free: list[str], anchors: Mapping[str, Anch
     luck = 1 - draws / (4 * (games + 2) * share * (1 - share))
     # Each pair's own gap, in logits, beside what the same smoothing makes of the fitted one.
     departures = logit(share) - logit((games * expit(gaps) + 1) / (games + 2))
-    misfit = _misfit(departures, luck / (games * share * (1 - share)), len(pairs) - len(free))
+    spare = 0 if luck_only else len(pairs) - len(free)
+    misfit = _misfit(departures, luck / (games * share * (1 - share)), spare)
     variance = information * luck + (information * misfit) ** 2
 
     inverse = np.linalg.inv(_weighted(unknown, information, unknown))

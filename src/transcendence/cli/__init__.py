@@ -31,7 +31,9 @@ app.add_typer(studies.analyze, name="analyze")
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that engines are ended, as on Ctrl-C
+    for number in signal.Signals:  # so that engines are ended, as on Ctrl-C
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
     try:
         app()
     except BrokenPipeError:  # as after `transcend export ... | head`

@@ -1,5 +1,6 @@
 """Commands that play and rate."""
 
+import math
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -52,11 +53,11 @@ def arena(
     ] = None,
     precision: Annotated[
         float | None,
-        Option(help="Play the ladder until the rating is within ± this, in place of --games and --opponent."),
+        Option(help="Play the ladder until the games pin the rating to ± this, in place of --games."),
     ] = None,
     protocol: Annotated[
         Literal["paper"] | None,
-        Option(help="Stockfish levels 1, 3 and 5, free decoding, and a temperature per character."),
+        Option(help="Stockfish levels 1, 3 and 5, and free decoding, unless set otherwise."),
     ] = None,
     scheduler: Annotated[
         str | None, Option(help="A Dask scheduler's address.", show_default="this machine's cores")
@@ -68,19 +69,18 @@ def arena(
     """Play matches, save their games, and rate the player."""
     from arena.measure import measure
     from arena.players.specs import parse_player
-    from arena.protocol import with_protocol
+    from arena.protocol import PROTOCOLS
     from arena.tournament import GAMES_FILE
 
     with showing_progress() as progress:
-        plan = with_protocol(
-            protocol,
-            {"opponents": opponent or None, "decoding": decoding, "temperature_per": temperature_per},
-        )
-        rule = {"decoding": plan["decoding"], "per": plan["temperature_per"]}
+        usual = PROTOCOLS[protocol] if protocol else {}
+        rule = {"decoding": decoding or usual.get("decoding"), "per": temperature_per}
         given = {key: value for key, value in rule.items() if value}
         sweep = [{"temperature": value} for value in dict.fromkeys(temperature)] if temperature else [{}]
         players = [parse_player(player, stockfish=stockfish, **given, **options) for options in sweep]
-        opponents = [parse_player(spec, stockfish=stockfish) for spec in plan["opponents"] or []]
+        opponents = [
+            parse_player(spec, stockfish=stockfish) for spec in opponent or usual.get("opponents", [])
+        ]
         measured = measure(
             players, out, opponents=opponents, games=games, precision=precision, seed=seed,
             stockfish=stockfish, scheduler=scheduler, progress=progress,
@@ -107,15 +107,24 @@ def arena(
         )
         return
     for each in measured:
-        _print_measurement(each)
+        _print_measurement(each, precision)
     print(f"The games are in {out / GAMES_FILE}")
 
 
-def _print_measurement(measured: "Measurement") -> None:
+def _print_measurement(measured: "Measurement", precision: float | None) -> None:
     from arena.ratings.likelihood import lead
 
     matches = measured.matches
     print(f"{measured.player.name}\nRating: {measured.rating}. Glicko-2: {_glicko_text(measured.glicko)}.")
+    if precision:
+        margin = measured.rating.games_margin
+        reached = (
+            f"The games alone give ±{margin:.0f}; the rest is the ladder's own uncertainty. "
+            if margin
+            else ""
+        )
+        missed = f"±{precision:g} is out of reach: its opponents disagree, or none is near its strength."
+        print((reached + missed * ((margin or math.inf) > precision)).strip())
     print_table(
         ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Distinct games", "Lead (95%)"],
         [(*m.record[1:], m.forfeits, f"{m.distinct_share:.0%}", lead(*m.record[2:])) for m in matches],
