@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from chessformer import batches, blocks, optimiser, training
 from chessformer.tables import sum_rows
+from chessformer.tokenizers import move_head
 from chessformer.tokenizers.base import PADDING
-from chessformer.tokenizers.move_head import SideHead
 from chessformer.tokenizers.moves import MoveTokenizer
 from pgn_pipeline.rules.sequences import replay
 
@@ -60,15 +60,13 @@ def loop_over_plies() -> None:
     blocks.scan = scan
 
 
-def one_product_head() -> None:
-    """The quickest way to train a flat head."""
+def plain_loss() -> None:
+    """torch's own cross-entropy over the paths."""
 
-    def path_nats(head, hidden, paths):
-        ends = torch.stack([head.starts % 64, 64 + head.targets], dim=1)
-        vectors = head.paths + sum_rows(head.squares, ends) * (head.starts < 64)[:, None]
-        return F.cross_entropy(F.linear(hidden, vectors), paths, reduction="none")
+    def loss(hidden, weights, targets):
+        return F.cross_entropy(F.linear(hidden, weights), targets, ignore_index=PADDING, reduction="sum")
 
-    SideHead._path_nats = path_nats
+    move_head.linear_cross_entropy = loss
 
 
 def five_rounds() -> None:

@@ -3,7 +3,7 @@
 transcend filter 2013-dump.pgn.zst --out runs/2013
 python benchmarks/training_speed.py runs/2013 --work runs/speed --out benchmarks
 
-It takes about two and a half hours, and goes on from the runs that --work holds. On a machine with cores to
+It takes about an hour and a half, and goes on from the runs that --work holds. On a machine with cores to
 spare, start several copies under `taskset`, each with other --groups.
 """
 
@@ -51,18 +51,19 @@ PROTOTYPE = varied(
         "batch_tokens": 2048, "warmup_steps": 10, "decay_share": 0.6, "rate": 0.002, "gate_rate": 0.2,
         "table_rate": 0.06, "muon_rate": 0.02, "betas": (0.9, 0.99), "weight_decay": 0.03,
     },
-    head="flat", state=640, width=256, hidden=256, blocks=("recurrence", "mlp", "mlp"),
+    state=640, width=256, hidden=256, blocks=("recurrence", "mlp", "mlp"),
 )  # fmt: skip
-EVERY_PATCH = "like_lengths loop_over_plies one_product_head five_rounds"
+EVERY_PATCH = "like_lengths loop_over_plies plain_loss five_rounds"
 TINY = PRESETS["tiny"]
 RUNS = [
-    papers(10, 2, 64, 0.015, 1),
-    papers(10, 3, 96, 0.01, 1),
-    papers(60, 4, 128, 0.003, 2),
+    papers(10, 3, 96, 0.005, 1),
+    papers(10, 3, 96, 0.0025, 1),
+    papers(10, 3, 96, 0.005, 2),
+    papers(10, 4, 128, 0.003, 1),
     Run("prototype", "prototype-20min", PROTOTYPE, 20, EVERY_PATCH),
     *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (3, 30) for seed in range(3)),
     Run("ours", "small-10min", PRESETS["small"], 595 / 60),  # so that the whole process is within ten minutes
-    Run("gains", "flat-head", varied("tiny", head="flat"), 0.5, "one_product_head"),
+    Run("gains", "plain-loss", TINY, 0.5, "plain_loss"),
     Run("gains", "five-muon-rounds", TINY, 0.5, "five_rounds"),
     Run("gains", "like-lengths", TINY, 0.5, "like_lengths"),
     Run("gains", "like-lengths-and-a-loop", TINY, 0.5, "like_lengths loop_over_plies"),

@@ -1,3 +1,5 @@
+import math
+
 import chess
 import pytest
 import torch
@@ -7,6 +9,7 @@ from chessformer import tables
 from chessformer.attention import causal_attention
 from chessformer.blocks import Span
 from chessformer.decoder import Decoder
+from chessformer.losses import linear_cross_entropy
 from chessformer.norm import RMSNorm
 from chessformer.objectives import next_token
 from chessformer.presets import PRESETS
@@ -79,23 +82,19 @@ def test_paths_cover_every_move_that_a_piece_can_make():
     assert possible == set(PATHS[1:].tolist())
 
 
-@pytest.mark.parametrize("kind", ["chained", "flat"])
-def test_the_move_head_is_a_proper_probability_over_text(kind):
+def test_the_move_head_is_a_proper_probability_over_text():
     torch.manual_seed(0)
-    head, state = (
-        SideHead(TOYS["moves"].architecture.changed(head=kind, width=4)).requires_grad_(False),
-        torch.randn(1, 4),
-    )
+    head, state = SideHead(4).requires_grad_(False), torch.randn(1, 4)
     for weights in head.parameters():
         weights.normal_(std=0.5)
+    by_path = F.linear(state, head.path_vectors()).softmax(1)[0]
+    assert math.exp(-head.nats(state, torch.tensor([0]))) == pytest.approx(float(by_path[0]), rel=1e-4)
     rest = [
-        piece << 15 | x << 18 | check << 19 for piece in range(1, 7) for x in range(2) for check in range(3)
+        piece << 15 | x << 18 | check << 19 for piece in range(1, 7) for x in (0, 1) for check in range(3)
     ]
-    texts = torch.cat([torch.tensor([0]), (torch.tensor(PATHS[1:, None]) | torch.tensor(rest)).flatten()])
-    chances = torch.cat([(-head.nats(state.expand(len(part), -1), part)).exp() for part in texts.split(2000)])
-    assert float(chances.sum()) == pytest.approx(1, abs=1e-4)
-    by_path = torch.cat([chances[:1], chances[1:].view(-1, len(rest)).sum(1)])
-    torch.testing.assert_close(head.path_log_probs(state)[0].exp(), by_path, rtol=1e-4, atol=0)
+    for index in (1, 700, len(PATHS) - 1):
+        total = sum(math.exp(-head.nats(state, torch.tensor([PATHS[index] | part]))) for part in rest)
+        assert total == pytest.approx(float(by_path[index]), rel=1e-4)
 
 
 @pytest.mark.parametrize("tokens", TOYS)
@@ -146,11 +145,20 @@ def test_table_rows_match_plain_indexing(either_path):
     torch.manual_seed(0)
     table, rows = torch.randn(9, 5), torch.randint(9, (6, 3))
     assert_same_with_gradients(sum_rows, lambda table, rows: table[rows].sum(1), table, rows)
-    rows[::2, 2] = -1
     assert_same_with_gradients(
-        lambda *inputs: dot_rows(*inputs).sigmoid(),
-        lambda vectors, table, rows: (table[rows] * vectors[:, None]).sum(2).sigmoid() * (rows >= 0),
-        torch.randn(6, 5), table, rows,
+        dot_rows,
+        lambda vectors, table, rows: (table[rows] * vectors[:, None]).sum(2),
+        torch.randn(6, 5),
+        table,
+        rows,
+    )
+
+
+def test_the_fused_head_loss_matches_torchs():
+    torch.manual_seed(0)
+    assert_same_with_gradients(
+        linear_cross_entropy, lambda x, w, y: F.cross_entropy(x @ w.T, y, ignore_index=-1, reduction="sum"),
+        torch.randn(7, 5), torch.randn(9, 5), torch.tensor([3, 0, -1, 8, 8, -1, 1]),
     )  # fmt: skip
 
 

@@ -27,11 +27,10 @@ def test_a_corpus():
     )  # the split is part of the format
 
 
-@pytest.mark.parametrize(("version", "tokens"), [("v1", "moves"), ("v1", "chars"), ("v2", "moves")])
-def test_a_checkpoint(version, tokens):
-    folder = TESTS / "stored" / version
-    expected = json.loads((folder / "probabilities.json").read_text())[tokens]
-    chances = Model.load(folder / f"{tokens}.safetensors").move_probabilities("e4 e5 Nf3")
+@pytest.mark.parametrize("tokens", ["moves", "chars"])
+def test_a_checkpoint(tokens):
+    expected = json.loads((V1 / "probabilities.json").read_text())[tokens]
+    chances = Model.load(V1 / f"{tokens}.safetensors").move_probabilities("e4 e5 Nf3")
     assert {move: chances[move] for move in expected} == pytest.approx(expected, rel=1e-3)
 
 

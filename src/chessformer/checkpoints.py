@@ -15,7 +15,7 @@ from chessformer.presets import Architecture
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import SETTINGS, Json, replacing, require_version
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 SUMMARY_FILE = "training.json"
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -42,7 +42,9 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Json]:
 def save_checkpoint(path: Path, decoder: Decoder, card: Json) -> None:
     """`card` says how the model was made."""
     write_tensors(
-        path, decoder.state_dict(), {"architecture": decoder.architecture.model_dump(), "card": card}
+        path,
+        decoder.state_dict(),
+        {"architecture": decoder.architecture.model_dump(exclude_defaults=True), "card": card},
     )
 
 
@@ -78,5 +80,4 @@ def load_checkpoint(path: Path) -> tuple[Decoder, Json]:
 
 def _read_ours(path: Path) -> tuple[Architecture, dict[str, Tensor], Json]:
     tensors, facts = read_tensors(path)
-    implied = {"head": "flat"} if facts["format_version"] == 1 else {}
-    return Architecture.model_validate(implied | facts["architecture"]), tensors, facts["card"]
+    return Architecture.model_validate(facts["architecture"]), tensors, facts["card"]

@@ -37,7 +37,6 @@ class Architecture(Settings):
     hidden: PositiveInt  # of each MLP
     state: NonNegativeInt = 0  # of each recurrence
     heads: PositiveInt = 1
-    head: Literal["chained", "flat"] = "chained"  # for moves: the origin and then the path, or both at once
     bias: bool = False  # in norms and linear layers, as some of nanoGPT's checkpoints have
     context: Annotated[int, Field(ge=64)] | None = None  # learned positions; None is no limit
 
@@ -128,7 +127,7 @@ PRESETS = {
         (
             "paper-tiny",
             transformer(3, 96, 3),
-            _PAPERS.changed(steps=15_000, batch_tokens=1023, warmup_steps=100, decay_share=0.6, rate=0.01),
+            _PAPERS.changed(steps=18_000, batch_tokens=1023, warmup_steps=100, decay_share=0.6, rate=0.005),
         ),
         ("tiny", _recurrence(512, 192, 1, 256), _OURS),
         (

@@ -31,11 +31,11 @@ def _bag(table: Tensor, rows: Tensor) -> Tensor:
 
 
 def dot_rows(vectors: Tensor, table: Tensor, rows: Tensor) -> Tensor:
-    """Each vector's products with its own list of the table's rows. Closing -1s give -inf."""
+    """Each vector's products with its own list of the table's rows."""
     if has_kernels(table):
         products: Tensor = _DotRows.apply(vectors, table, rows)  # type: ignore[no-untyped-call]
         return products
-    return F.linear(vectors, table).gather(1, rows.clamp(min=0)).float().masked_fill(rows < 0, -torch.inf)
+    return F.linear(vectors, table).gather(1, rows).float()
 
 
 class _SumRows(torch.autograd.Function):
@@ -57,7 +57,7 @@ class _SumRows(torch.autograd.Function):
 class _DotRows(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, vectors: Tensor, table: Tensor, rows: Tensor) -> Tensor:
-        products = vectors.new_full(rows.shape, -torch.inf)
+        products = vectors.new_empty(rows.shape)
         order = rows[:, 0].argsort(stable=True)  # so that vectors which share rows find them in cache
         context.save_for_backward(vectors, table, rows, order)
         _dot(*arrays(vectors, table, rows, order, products))
@@ -83,8 +83,6 @@ def _dot(vectors: Floats, table: Floats, rows: Ints, order: Ints, products: Floa
     for token in order:
         for column in range(rows.shape[1]):
             row, total = rows[token, column], np.float32(0)
-            if row < 0:
-                break
             for channel in range(table.shape[1]):
                 total += vectors[token, channel] * table[row, channel]
             products[token, column] = total
@@ -98,8 +96,6 @@ def _dot_backward(
     for token in order:
         for column in range(rows.shape[1]):
             row = rows[token, column]
-            if row < 0:
-                break
             _add_scaled(for_vectors[token], table[row], outer[token, column])
             _add_scaled(for_table[row], vectors[token], outer[token, column])
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from chessformer.decoder import Decoder
 from chessformer.scoring.base import Pick, Scorer
@@ -20,7 +21,9 @@ class MoveScorer(Scorer):
     def __init__(self, decoder: Decoder, slots: int) -> None:
         super().__init__(decoder, slots)
         assert isinstance(decoder.tokenizer, MoveTokenizer)
-        self.heads = decoder.tokenizer.white, decoder.tokenizer.black
+        self.heads = [
+            (head, head.path_vectors()) for head in (decoder.tokenizer.white, decoder.tokenizer.black)
+        ]
 
     def prompts(self, turns: Turns) -> Tokens:
         return framed(turns.history(), SEPARATOR, closed=False)
@@ -43,10 +46,10 @@ class MoveScorer(Scorer):
         """Of each of these paths with each piece: [rows, paths, PIECES]."""
         hidden, tensor = self.hidden(turns), self.prefixes.tensor
         out = hidden.new_empty(*paths.shape, PIECES)
-        for side, head in enumerate(self.heads):
+        for side, (head, vectors) in enumerate(self.heads):
             if len(rows := np.flatnonzero(turns.plies % 2 == side)):
                 states, asked = hidden[tensor(rows)], tensor(paths[rows])
-                logits = head.path_log_probs(states)
+                logits = F.linear(states, vectors)
                 logits[:, PATH_INDEX[SEPARATOR]] = -math.inf
                 pieces = head.piece_logits(states, asked)
                 pieces -= torch.logsumexp(pieces, 2, keepdim=True)

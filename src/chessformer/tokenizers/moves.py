@@ -83,7 +83,7 @@ class MoveTokenizer(Tokenizer):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.last_move = _PartsEmbedding(architecture.width)
-        self.white, self.black = SideHead(architecture), SideHead(architecture)
+        self.white, self.black = SideHead(architecture.width), SideHead(architecture.width)
 
     @staticmethod
     def encode(games: Games) -> Tokens:
@@ -98,7 +98,7 @@ class MoveTokenizer(Tokenizer):
 
     def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
         white, black = (
-            head.nats(states.flatten(0, 1), tokens.flatten()).sum()
+            head.nats(states.flatten(0, 1), tokens.flatten())
             for head, states, tokens in zip(
                 (self.white, self.black),
                 evens_and_odds(hidden),
