@@ -1,4 +1,4 @@
-"""The loader's speed and memory on a corpus and on many copies of it, and how long training waits for it.
+"""The loader's speed and memory on a corpus and on many copies of it, and how long a fast trainer waits for it.
 
 python benchmarks/loader_speed.py CORPUS --games 10000000 --out benchmarks/loader_speed.json
 """
@@ -14,14 +14,12 @@ from pathlib import Path
 import torch
 
 from chessformer.batches import Cursor, training_batches
-from chessformer.devices import describe_hardware, tuned_for_training
-from chessformer.learner import Learner
+from chessformer.devices import describe_hardware
 from chessformer.presets import PRESETS
-from chessformer.team import Team
 from pgn_pipeline.corpus import Corpus, Split, shard_path, write_manifest
 from pgn_pipeline.folders import write_json
 
-TRAINING_SECONDS = 10
+TRAINER_GAMES_PER_SECOND, TRAINER_SECONDS = 15_000, 20  # enough to pass through several pools
 
 
 def repeated(corpus: Corpus, games: int, folder: Path) -> Corpus:
@@ -49,18 +47,17 @@ def one_epoch(corpus: Corpus, preset: str) -> dict:
 
 
 def share_waiting(corpus: Corpus) -> float:
-    """Of the hungriest preset's time, after its first batch."""
-    preset, waited = PRESETS["tiny"], 0.0
-    learner = Learner(preset, Team(torch.device("cpu")))
-    batches = training_batches(corpus, preset.architecture, preset.optimisation.batch_tokens, 0, Cursor())
-    with closing(batches), tuned_for_training():
-        learner.step(next(batches)[0], 0.1)
-        end = time.perf_counter() + TRAINING_SECONDS
+    """Of the time of a trainer that is only a pause, but takes games as fast as the target for an H100."""
+    size, waited, whole = 32_768, 0.0, corpus.size()
+    pause = size * whole.games / whole.plies / TRAINER_GAMES_PER_SECOND
+    with closing(training_batches(corpus, PRESETS["fast-50m"].architecture, size, 0, Cursor())) as batches:
+        next(batches)
+        end = time.perf_counter() + TRAINER_SECONDS
         while (began := time.perf_counter()) < end:
-            batch = next(batches)[0]
+            next(batches)
             waited += time.perf_counter() - began
-            learner.step(batch, 0.1)
-    return waited / TRAINING_SECONDS
+            time.sleep(pause)
+    return waited / TRAINER_SECONDS
 
 
 def main() -> None:
@@ -77,7 +74,7 @@ def main() -> None:
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             epochs = pool.starmap(one_epoch, [(small, "tiny"), (large, "tiny"), (small, "paper-50m")], 1)
         results = {"epochs": epochs, "share_waiting": share_waiting(large)}
-    print(*epochs, f"training waits {results['share_waiting']:.2%} of its time", sep="\n")
+    print(*epochs, f"a trainer waits {results['share_waiting']:.2%} of its time", sep="\n")
     if options.out:
         write_json(options.out, {"hardware": describe_hardware(torch.device("cpu"))} | results)
 

@@ -24,7 +24,7 @@ from chessformer.team import Team
 from pgn_pipeline.corpus import Corpus
 from pgn_pipeline.folders import write_json
 
-GPU_BATCH_TOKENS = 131_072  # about the paper's
+PAPERS_BATCH_TOKENS = 127_875
 WARM_UP_STEPS, FEWEST_STEPS = 2, 5
 
 
@@ -48,7 +48,8 @@ def flops_per_token(preset: Preset, row: torch.Tensor) -> float:
 
 
 def measure(preset: Preset, corpus: Corpus, device: torch.device, seconds: float, peak: float) -> dict:
-    size = GPU_BATCH_TOKENS if device.type == "cuda" else preset.optimisation.batch_tokens
+    is_as_in_the_paper = device.type == "cuda" and preset.name == "paper-50m"
+    size = PAPERS_BATCH_TOKENS if is_as_in_the_paper else preset.optimisation.batch_tokens
     learner, speeds = Learner(preset, Team(device), compiled=device.type == "cuda"), []
     with closing(training_batches(corpus, preset.architecture, size, 0, Cursor())) as batches:
         for _ in range(WARM_UP_STEPS):
@@ -90,6 +91,10 @@ def main() -> None:
             print(
                 f"{name}: {result['games_per_second'][1]:,.1f} games/s, {share:.0%} ({low:.0%} to {high:.0%})"
             )
+    if {"paper-50m", "fast-50m"} <= results.keys():
+        theirs, ours = (results[name]["games_per_second"][1] for name in ("paper-50m", "fast-50m"))
+        print(f"fast-50m takes {ours / theirs:.1f} times the games a second of paper-50m.")
+        print("The targets on an H100 are 5 times, with paper-50m at 45% of peak.")
     if options.out:
         write_json(
             options.out, {"hardware": describe_hardware(options.device), "peak": peak, "presets": results}

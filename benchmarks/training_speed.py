@@ -61,7 +61,7 @@ RUNS = [
     papers(10, 3, 96, 0.005, 2),
     papers(10, 4, 128, 0.003, 1),
     Run("prototype", "prototype-20min", PROTOTYPE, 20, EVERY_PATCH),
-    *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (3, 30) for seed in range(3)),
+    *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (5, 9, 30) for seed in range(3)),
     Run("ours", "small-10min", PRESETS["small"], 595 / 60),  # so that the whole process is within ten minutes
     Run("gains", "plain-loss", TINY, 0.5, "plain_loss"),
     Run("gains", "five-muon-rounds", TINY, 0.5, "five_rounds"),

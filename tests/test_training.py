@@ -4,6 +4,7 @@ import signal
 from types import SimpleNamespace
 
 import chess
+import numpy as np
 import pyarrow as pa
 import pytest
 import torch
@@ -11,11 +12,14 @@ from safetensors.torch import load_file, save_file
 
 from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
+from chessformer.batches import packed
 from chessformer.checkpoints import MODEL_FILE
 from chessformer.decoder import Decoder
 from chessformer.held_out import nats_per_ply
 from chessformer.learner import Learner
 from chessformer.model import Model
+from chessformer.objectives import next_token
+from chessformer.team import Team
 from chessformer.tokenizers.moves import MoveTokenizer
 from chessformer.training import DivergedError, read_metrics, train
 from oracle import move_of
@@ -163,3 +167,19 @@ def test_mistakes_are_named(corpus, trained, tmp_path):
     for name in ("pickle.pt", "foreign.safetensors", "cut.safetensors", "missing"):
         with pytest.raises(InputError, match=name):
             Model.load(tmp_path / name)
+
+
+def test_the_papers_step_is_torchs_adamw_with_clipping(corpus, monkeypatch):
+    monkeypatch.setattr("chessformer.devices.matmul_dtype", lambda _: torch.float32)
+    preset = TOYS["chars"]
+    learner, plain = Learner(preset, Team(torch.device("cpu"))), Decoder(preset.architecture)
+    matrices, vectors = ([each for each in plain.parameters() if each.ndim == n] for n in (2, 1))
+    groups = [{"params": matrices, "weight_decay": 0.1}, {"params": vectors, "weight_decay": 0}]
+    adamw = torch.optim.AdamW(groups, lr=0.005, betas=(0.9, 0.95))
+    for batch in np.split(packed(corpus.sample(20), preset.architecture, 128)[:12], 3):
+        learner.step(batch, 0.005 / preset.optimisation.rate)
+        (next_token(plain, torch.from_numpy(batch).long()) / batch[:, 1:].size).backward()
+        torch.nn.utils.clip_grad_norm_(plain.parameters(), 1)
+        adamw.step()
+        adamw.zero_grad()
+    torch.testing.assert_close(learner.decoder.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)

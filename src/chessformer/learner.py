@@ -82,11 +82,11 @@ class Learner:
         return nats
 
     def state(self) -> dict[str, Tensor]:
-        return self.decoder.state_dict() | self.optimiser.state()
+        return self.decoder.state_dict() | self.optimiser.state
 
     def load_state(self, tensors: dict[str, Tensor]) -> None:
-        self.decoder.load_state_dict({name: tensors[name] for name in self.decoder.state_dict()})
-        self.optimiser.load_state(tensors)
+        for name, tensor in self.state().items():
+            tensor.copy_(tensors[name])
 
 
 def targets_in(batch: Ints) -> int:

@@ -4,12 +4,13 @@ from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw  # the class around it imports the compiler, which takes seconds
 
 from chessformer.decoder import Decoder
 from chessformer.devices import matmul_dtype
 from chessformer.presets import Optimisation
 
-_MOMENTUM = 0.95
+_MOMENTUM, _EPSILON = 0.95, 1e-8
 # The first three rounds of Amsel et al.'s Polar Express. More cost more time than they win.
 _POLAR_ROUNDS = ((8.2872, -23.5959, 17.3004), (4.1071, -2.9478, 0.5448), (3.9487, -2.9089, 0.5518))
 
@@ -17,29 +18,26 @@ _POLAR_ROUNDS = ((8.2872, -23.5959, 17.3004), (4.1071, -2.9478, 0.5448), (3.9487
 class Optimiser:
     def __init__(self, decoder: Decoder, settings: Optimisation) -> None:
         self.settings, self.parameters = settings, dict(decoder.named_parameters())
-        self.momenta: dict[str, Tensor] = {}  # Muon's, by parameter
+        self.state: dict[str, Tensor] = {}  # by "kind/parameter"
+        self.for_muon: list[str] = []
+        self.for_adam: dict[tuple[float, float], list[str]] = defaultdict(list)  # by rate and weight decay
 
         def rate_or_default(rate: float | None) -> float:
             return settings.rate if rate is None else rate
 
-        groups: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
         for name, parameter in self.parameters.items():
             if ".gate." in name:
-                groups[rate_or_default(settings.gate_rate), 0].append(parameter)
+                self.for_adam[rate_or_default(settings.gate_rate), 0].append(name)
             elif name.endswith(("table", "initial")):
-                groups[rate_or_default(settings.table_rate), settings.weight_decay].append(parameter)
+                self.for_adam[rate_or_default(settings.table_rate), settings.weight_decay].append(name)
             elif settings.muon_rate is not None and name.startswith("blocks.") and parameter.ndim > 1:
-                self.momenta[name] = torch.zeros_like(parameter)
+                self.for_muon.append(name)
             else:
-                groups[settings.rate, settings.weight_decay if parameter.ndim > 1 else 0].append(parameter)
-        self.adam = torch.optim.AdamW(
-            [
-                {"params": members, "peak": rate, "weight_decay": decay}
-                for (rate, decay), members in groups.items()
-            ],
-            betas=settings.betas,
-            fused=True,
-        )
+                self.for_adam[settings.rate, settings.weight_decay if parameter.ndim > 1 else 0].append(name)
+            self.state[f"mean/{name}"] = torch.zeros_like(parameter)
+            if name not in self.for_muon:
+                self.state[f"square/{name}"] = torch.zeros_like(parameter)
+                self.state[f"steps/{name}"] = parameter.new_zeros(())
 
     def rate_share(self, step: int, spent: float) -> float:
         """The share of the peak rates at this step, counted from 0, with this share of the budget spent."""
@@ -53,34 +51,25 @@ class Optimiser:
         """Apply the gradients, and clear them."""
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
-        for group in self.adam.param_groups:
-            group["lr"] = group["peak"] * rate_share
-        self.adam.step()
+        gradients = {name: each.grad for name, each in self.parameters.items() if each.grad is not None}
+        for (rate, decay), names in self.for_adam.items():
+            means, squares, steps = (
+                [self.state[f"{kind}/{name}"] for name in names] for kind in ("mean", "square", "steps")
+            )
+            adamw(
+                [self.parameters[name] for name in names], [gradients[name] for name in names], means,
+                squares, [], steps, lr=rate * rate_share, weight_decay=decay, beta1=self.settings.betas[0],
+                beta2=self.settings.betas[1], eps=_EPSILON, fused=True, amsgrad=False, maximize=False,
+            )  # fmt: skip
         rate = (self.settings.muon_rate or 0) * rate_share
-        for name, momentum in self.momenta.items():
-            parameter = self.parameters[name]
-            assert parameter.grad is not None
-            momentum.lerp_(parameter.grad, 1 - _MOMENTUM)
-            update = _orthogonalised(parameter.grad.lerp(momentum, _MOMENTUM))
+        for name in self.for_muon:
+            parameter, momentum = self.parameters[name], self.state[f"mean/{name}"]
+            momentum.lerp_(gradients[name], 1 - _MOMENTUM)
+            update = _orthogonalised(gradients[name].lerp(momentum, _MOMENTUM))
             tallness = max(1.0, parameter.shape[-2] / parameter.shape[-1]) ** 0.5
             parameter.mul_(1 - rate * self.settings.weight_decay).add_(update, alpha=-rate * tallness)
         for parameter in self.parameters.values():
             parameter.grad = None
-
-    def state(self) -> dict[str, Tensor]:
-        adam = self.adam.state_dict()["state"]
-        tensors = {f"adam/{index}/{key}": value for index in adam for key, value in adam[index].items()}
-        return tensors | {f"muon/{name}": momentum for name, momentum in self.momenta.items()}
-
-    def load_state(self, tensors: dict[str, Tensor]) -> None:
-        adam: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in tensors.items():
-            match key.split("/"):
-                case ["adam", index, moment]:
-                    adam[int(index)][moment] = tensor
-                case ["muon", name]:
-                    self.momenta[name].copy_(tensor)
-        self.adam.load_state_dict(self.adam.state_dict() | {"state": adam})
 
 
 def _orthogonalised(matrices: Tensor) -> Tensor:
