@@ -1,4 +1,4 @@
-"""The loader's speed and memory on a corpus and on many copies of it, and how long a fast trainer waits for it.
+"""The loader's speed and memory on many copies of a corpus, and how long a fast trainer waits for it.
 
 python benchmarks/loader_speed.py CORPUS --games 10000000 --out benchmarks/loader_speed.json
 """

@@ -100,7 +100,7 @@ def loss_figure(results: dict[str, dict]) -> Figure:
     )
     axes.minorticks_off()
     axes.grid()
-    axes.legend(loc="upper left")
+    axes.legend(loc="upper right")
     axes.set_title("Marks: test loss of finished runs. Lines: validation on the way.", fontsize=8, color=GREY)
     return figure
 
