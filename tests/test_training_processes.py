@@ -97,7 +97,7 @@ except KeyboardInterrupt:
         capture_output=True,
         text=True,
     )
-    assert done.stdout.split() == ["6", "6"], done.stderr
+    assert done.returncode == 0 and done.stdout.count("6") == 2, done.stderr
     first, second = (Path(f"{tmp_path}/out-{rank}.txt").read_text().splitlines() for rank in range(2))
     assert (len(first), len(second), len({*first, *second})) == (12, 6, 18)
 
