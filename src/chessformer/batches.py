@@ -34,6 +34,11 @@ def row_length(architecture: Architecture) -> int:
     return architecture.context or _ROW_PLIES
 
 
+def rows_in(tokens: int, architecture: Architecture) -> int:
+    """Whole rows, and at least one."""
+    return max(1, tokens // row_length(architecture))
+
+
 def training_batches(
     corpus: Corpus, architecture: Architecture, size: int, seed: int, start: Cursor
 ) -> Generator[tuple[Ints, Cursor], None, None]:
@@ -42,7 +47,7 @@ def training_batches(
     The corpus must hold a game. One thread reads ahead and another tokenizes, until this is closed.
     """
     time = row_length(architecture)
-    wanted, parts = max(1, size // time), list[Ints]()
+    wanted, parts = rows_in(size, architecture), list[Ints]()
     # The reader is the first to be told to stop, since the tokenizer may be waiting for it.
     with local_executor(1) as tokenizer, local_executor(1) as reader:
         pools = prefetched(reader, _pools(corpus, seed, start), 1)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from chessformer import devices
-from chessformer.batches import row_length
+from chessformer.batches import rows_in
 from chessformer.decoder import Decoder
 from chessformer.objectives import Objective, next_token
 from chessformer.optimiser import Optimiser
@@ -48,7 +48,7 @@ class Learner:
         tokens = preset.optimisation.pass_tokens
         if team.device.type == "cuda":
             tokens *= max(1, torch.cuda.get_device_properties(team.device).total_memory // _BYTES_PER_PASS)
-        self.rows_per_pass = max(1, tokens // row_length(preset.architecture))
+        self.rows_per_pass = rows_in(tokens, preset.architecture)
         self.loss: nn.Module = _Loss(self.decoder, objective, team.device)
         if compiled:
             self.loss.compile(dynamic=False)

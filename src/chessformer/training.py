@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from chessformer.batches import Cursor, row_length, training_batches
+from chessformer.batches import Cursor, row_length, rows_in, training_batches
 from chessformer.budget import Budget, deferred_interrupt
 from chessformer.checkpoints import (
     FORMAT_VERSION,
@@ -118,7 +118,7 @@ def read_metrics(folder: Path | str) -> list[Json]:
 
 def _require_a_row_each(preset: Preset, team: Team) -> None:
     size, length = preset.optimisation.batch_tokens, row_length(preset.architecture)
-    if max(1, size // length) < team.size:
+    if rows_in(size, preset.architecture) < team.size:
         raise SettingError(
             f"{team.size} processes share each batch, and one of {size:,} tokens has too few rows for them. "
             f"Set --batch-tokens to {team.size * length:,} or more."

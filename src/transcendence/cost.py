@@ -8,7 +8,7 @@ import numpy as np
 from arena.players.base import Player, RandomMover
 from arena.players.engine import Engine
 from arena.referee import Pairings, play_games
-from chessformer.batches import packed, row_length
+from chessformer.batches import packed, row_length, rows_in
 from chessformer.devices import choose_device, tuned_for_training
 from chessformer.learner import Learner
 from chessformer.presets import Preset
@@ -73,7 +73,7 @@ def _seconds_per_token(learner: Learner, preset: Preset) -> float:
     seats = np.zeros(512, np.int64)
     played = play_games([RandomMover()], Pairings(seats, seats, np.arange(len(seats))), "probe")
     length, size = row_length(preset.architecture), preset.optimisation.batch_tokens
-    rows = max(1, min(size // length, learner.rows_per_pass))
+    rows = min(rows_in(size, preset.architecture), learner.rows_per_pass)
     batch, times = packed(replay(moves_of(played)), preset.architecture, length)[:rows], list[float]()
     with tuned_for_training():
         began = time.perf_counter()
