@@ -60,6 +60,7 @@ RUNS = [
     papers(10, 3, 96, 0.0025, 1),
     papers(10, 3, 96, 0.005, 2),
     papers(10, 4, 128, 0.003, 1),
+    papers(60, 4, 128, 0.003, 2),
     Run("prototype", "prototype-20min", PROTOTYPE, 20, EVERY_PATCH),
     *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (5, 9, 30) for seed in range(3)),
     Run("ours", "small-10min", PRESETS["small"], 595 / 60),  # so that the whole process is within ten minutes

@@ -22,7 +22,7 @@ from toys import TOYS
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
 PRELUDE = """
-import os, sys, torch
+import gc, os, sys, torch
 from chessformer import devices, learner, training
 from chessformer.presets import Preset
 from pgn_pipeline.corpus import Corpus
@@ -81,12 +81,16 @@ def stop_one_process(label, done, total):
     if done == 0.5 and not os.path.exists(f"{out}/resume.safetensors"):
         os.kill(os.getpid(), 2)
 # An interrupt that only the leader hears stops both. They then resume together.
+import torch.distributed.nn
 torch.distributed.init_process_group("gloo")
+leave = torch.distributed.destroy_process_group
 torch.distributed.init_process_group = torch.distributed.destroy_process_group = lambda *_: None
 try:
     training.train(corpus, out, preset, steps=6, device="cpu", progress=stop_one_process)
 except KeyboardInterrupt:
     print(training.train(corpus, out, preset, steps=6, device="cpu").steps)
+gc.collect()
+leave()
 """
     toy = TOYS["moves"]
     preset = toy.changed(
@@ -112,6 +116,23 @@ except KeyboardInterrupt:
     torch.testing.assert_close(together, alone, atol=2e-3, rtol=0)
     together, alone = (read_metrics(tmp_path / name)[-1] for name in ("out", "alone"))
     assert together | {"seconds": 0} == pytest.approx(alone | {"seconds": 0}, rel=1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists threads through /proc")
+def test_no_thread_of_the_team_outlives_training(corpus, tmp_path):
+    """One that does can abort the process as Python exits."""
+    body = """
+from pathlib import Path
+def threads():
+    return sum("gloo" in path.read_text() for path in Path("/proc/self/task").glob("*/comm"))
+during = []
+training.train(corpus, out, preset, steps=1, device="cpu", progress=lambda *_: during.append(threads()))
+assert all(during) and not threads()
+"""
+    preset = TOYS["moves"].changed(optimisation=TOYS["moves"].optimisation.changed(batch_tokens=2048))
+    command = [*TORCHRUN, "--nproc-per-node", "2", *script(tmp_path, body, corpus, preset)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_torchrun_starts_the_command_and_one_process_reports(corpus, tmp_path):

@@ -1,5 +1,6 @@
 """The processes that `torchrun` starts, which train one model together. A lone process is a team of one."""
 
+import importlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -63,6 +64,9 @@ def joined(device_name: str | None) -> Iterator[Team]:
         torch.cuda.set_device(device)
     elif device.type != "cpu":
         raise SettingError(f"Several processes cannot share the device {device.type}. Add --device cpu.")
+    # DDP imports this, whose default arguments would then hold the group for ever. The group's threads
+    # would outlive Python, and now and then abort the process as it exits.
+    importlib.import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
