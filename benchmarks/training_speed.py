@@ -3,7 +3,7 @@
 transcend filter 2013-dump.pgn.zst --out runs/2013
 python benchmarks/training_speed.py runs/2013 --work runs/speed --out benchmarks
 
-It takes about an hour and a half, and goes on from the runs that --work holds. On a machine with cores to
+It takes about three hours, and goes on from the runs that --work holds. On a machine with cores to
 spare, start several copies under `taskset`, each with other --groups.
 """
 
@@ -58,11 +58,14 @@ TINY = PRESETS["tiny"]
 RUNS = [
     papers(10, 3, 96, 0.005, 1),
     papers(10, 3, 96, 0.0025, 1),
+    papers(10, 3, 96, 0.01, 1),
     papers(10, 3, 96, 0.005, 2),
+    papers(10, 3, 64, 0.007, 1),
     papers(10, 4, 128, 0.003, 1),
     papers(60, 4, 128, 0.003, 2),
     Run("prototype", "prototype-20min", PROTOTYPE, 20, EVERY_PATCH),
-    *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (5, 9, 30) for seed in range(3)),
+    *(Run("ours", f"micro-5s-seed{seed}", PRESETS["micro"], 5.3 / 60, seed=seed) for seed in range(3)),
+    *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (9, 30) for seed in range(3)),
     Run("ours", "small-10min", PRESETS["small"], 595 / 60),  # so that the whole process is within ten minutes
     Run("gains", "plain-loss", TINY, 0.5, "plain_loss"),
     Run("gains", "five-muon-rounds", TINY, 0.5, "five_rounds"),

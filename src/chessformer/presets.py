@@ -129,6 +129,11 @@ PRESETS = {
             transformer(3, 96, 3),
             _PAPERS.changed(steps=18_000, batch_tokens=1023, warmup_steps=100, decay_share=0.6, rate=0.005),
         ),
+        (
+            "micro",
+            _recurrence(256, 128, 0, 128),
+            _OURS.changed(steps=200, warmup_steps=3, rate=0.012, gate_rate=0.4, betas=(0.8, 0.95)),
+        ),
         ("tiny", _recurrence(512, 192, 1, 256), _OURS),
         (
             "small",

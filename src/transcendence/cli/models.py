@@ -14,7 +14,7 @@ from transcendence.cli.terminal import AsJson, Device, Out, Seed, print_json, sh
 def train(
     corpus: Annotated[Path, Argument(help="A folder that `filter` or `simulate` wrote.")],
     out: Out,
-    preset: Annotated[str, Option(help="tiny, small, fast-50m, paper-tiny or paper-50m.")] = "tiny",
+    preset: Annotated[str, Option(help="micro, tiny, small, fast-50m, paper-tiny or paper-50m.")] = "tiny",
     max_elo: Annotated[int | None, Option(help="The cap on both players.", show_default="no cap")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.", show_default="the preset's")] = None,
     minutes: Annotated[float | None, Option(help="A budget in time, in place of steps.")] = None,
