@@ -7,6 +7,7 @@ from hypothesis import settings
 from arena.engines import find_stockfish
 from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
+from chessformer import tables
 from chessformer.model import Model
 from chessformer.training import train
 from toys import TOYS
@@ -25,6 +26,11 @@ def shared():
 @pytest.fixture(scope="session")
 def stockfish():
     return find_stockfish() or pytest.skip("Stockfish is not installed")
+
+
+@pytest.fixture(params=["a CPU's kernels", "the code for other devices"])
+def either_path(request, monkeypatch):
+    monkeypatch.setattr(tables, "has_kernels", lambda _: request.param == "a CPU's kernels")
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,9 @@ import torch
 from scipy.stats import chisquare
 
 from chessformer.blocks import Span
+from chessformer.decoder import Decoder
 from chessformer.decoding import FREE_TRIES, Sampling, tempered
+from chessformer.model import Model
 from chessformer.tokenizers.chars import IDS
 from oracle import board_after, move_of, random_game, sans, stored
 from pgn_pipeline.errors import SettingError
@@ -17,6 +19,10 @@ from pgn_pipeline.rules.moves import IDENTITY, NO_MOVE
 from pgn_pipeline.rules.sequences import replay
 from toys import TOYS
 
+CASTLING = (  # O-O begins O-O-O
+    "e4 a6 d4 a5 Nf3 h6 Nc3 h5 Be2 b6 Be3 g6 Qd2 c6",
+    ";1.e4 a6 2.d4 a5 3.Nf3 h6 4.Nc3 h5 5.Be2 b6 6.Be3 g6 7.Qd2 c6 8.",
+)
 RULES = [("moves", "move"), ("chars", "char"), ("chars", "move")]
 
 
@@ -25,9 +31,27 @@ def uncached(decoder, tokens):
     return decoder(Span(tokens, torch.arange(tokens.shape[1])[None]))[0]
 
 
-@pytest.mark.parametrize("tokens", TOYS)
-def test_cached_states_match_uncached_ones_as_games_grow_shrink_and_change(models, tokens):
-    model, dice = models[tokens], np.random.default_rng(0)
+def at_random(architecture):
+    """With weights large enough that attention is sharp, and that every block matters."""
+    decoder, dice = Decoder(architecture).requires_grad_(False), torch.Generator().manual_seed(0)
+    for weights in decoder.blocks.parameters():
+        weights += torch.randn(weights.shape, generator=dice) * 1.5 / weights.shape[-1] ** 0.5
+    return Model(decoder, {}, "random")
+
+
+OTHER_SHAPES = {
+    "as wide as the paper's": TOYS["chars"].architecture.changed(
+        blocks=("attention", "mlp"), width=512, hidden=512, heads=8, bias=True, context=64
+    ),
+    "attention above a recurrence": TOYS["moves"].architecture.changed(
+        blocks=("recurrence", "attention", "mlp"), heads=4
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", [*TOYS, *OTHER_SHAPES])
+def test_cached_states_match_uncached_ones_as_games_grow_shrink_and_change(models, kind, either_path):
+    model, dice = models.get(kind) or at_random(OTHER_SHAPES[kind]), np.random.default_rng(0)
     scorer, games = model.scorer(6), replay(stored([random_game(seed) for seed in range(12)]))
     rows, plies = np.arange(6), dice.integers(0, 10, 6)
     for _ in range(40):
@@ -38,13 +62,22 @@ def test_cached_states_match_uncached_ones_as_games_grow_shrink_and_change(model
         rows[dice.integers(6)] = dice.integers(12)
 
 
-def test_a_character_models_move_probabilities_are_those_of_its_text(models):
+def test_the_cache_grows_with_a_game_that_outlasts_the_move_limit(either_path):
+    model = at_random(OTHER_SHAPES["attention above a recurrence"])
+    scorer = model.scorer(1)
+    for rounds in (10, 44, 46, 70):
+        turns = Turns.after(["Nf3 Nf6 Ng1 Ng8 " * rounds])
+        expected = uncached(model.decoder, scorer.prompts(turns)[0])[-1:]
+        torch.testing.assert_close(scorer.hidden(turns), expected, atol=2e-4, rtol=0)
+
+
+def test_a_character_models_move_probabilities_are_those_of_its_text(models, either_path):
     decoder, openings = (
         models["chars"].decoder,
-        {"e4 e5": ";1.e4 e5 2.", "d4 e5 Nf3": ";1.d4 e5 2.Nf3 ", "": ";1."},
+        {"e4 e5": ";1.e4 e5 2.", "d4 e5 Nf3": ";1.d4 e5 2.Nf3 ", "": ";1.", CASTLING[0]: CASTLING[1]},
     )
     turns = Turns.after(list(openings))
-    scored = models["chars"].scorer(3).move_log_probs(turns)
+    scored = models["chars"].scorer(4).move_log_probs(turns)
     for prompt, history, moves, log_probs in zip(
         openings.values(), turns.history(), turns.legal_moves(), scored, strict=True
     ):

@@ -5,7 +5,6 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from chessformer import tables
 from chessformer.attention import causal_attention
 from chessformer.blocks import Span
 from chessformer.decoder import Decoder
@@ -109,11 +108,6 @@ def values_and_gradients(function, *inputs):
     out = function(*leaves)
     (out * torch.linspace(-1, 2, out.numel()).view_as(out)).sum().backward()
     return [out, *(leaf.grad for leaf in leaves if leaf.requires_grad)]
-
-
-@pytest.fixture(params=["a CPU's kernels", "the code for other devices"])
-def either_path(request, monkeypatch):
-    monkeypatch.setattr(tables, "has_kernels", lambda _: request.param == "a CPU's kernels")
 
 
 def assert_same_with_gradients(ours, plain, *inputs):

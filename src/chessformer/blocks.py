@@ -9,23 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from chessformer.attention import causal_attention
+from chessformer.cached_attention import cached_attention
 from chessformer.devices import lowered
+from chessformer.linear import Linear
+from chessformer.memory import Memory
 from chessformer.norm import RMSNorm
 from chessformer.presets import Architecture
 from chessformer.scan import Writes, scan
 from chessformer.tables import sum_rows
-
-
-@dataclass
-class Memory:
-    """What blocks remember of earlier tokens, and where the new ones belong in it."""
-
-    stores: dict[nn.Module, Tensor]  # each block's own, with a row a slot
-    slot_count: int
-    slots: Tensor  # [rows]
-    counts: Tensor  # [rows]: how many of the tokens are not padding
-    places: Tensor  # [rows, time]: the column of the store that each token is written to
-    visible: Tensor | None  # [rows, 1, time, columns]: what each token may attend to
 
 
 @dataclass
@@ -34,7 +25,7 @@ class Span:
 
     tokens: Tensor  # [rows, time]
     positions: Tensor  # [rows, time]
-    memory: Memory | None = None
+    memory: Memory | None = None  # with one, all tokens are in one row
 
 
 def make_norm(architecture: Architecture) -> nn.Module:
@@ -46,7 +37,7 @@ def make_norm(architecture: Architecture) -> nn.Module:
 def _linear(
     architecture: Architecture, inputs: int, outputs: int, *, closes_block: bool = False
 ) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, bias=architecture.bias)
+    layer = Linear(inputs, outputs, bias=architecture.bias)
     if architecture.style == "gpt2":
         nn.init.normal_(layer.weight, std=0.02 / math.sqrt(len(architecture.blocks) if closes_block else 1))
     elif closes_block:
@@ -78,24 +69,12 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
         qkv = self.qkv(self.norm(x)).unflatten(2, (3, self.heads, -1))  # [rows, time, 3, heads, size]
-        query, key, value = qkv.permute(2, 0, 3, 1, 4)
         if span.memory is None:
-            mixed = causal_attention(query, key, value)
+            mixed = causal_attention(*qkv.permute(2, 0, 3, 1, 4)).transpose(1, 2)
         else:
-            key, value = self._remember(qkv[:, :, 1:], span.memory).unbind(1)
-            mixed = F.scaled_dot_product_attention(query, key, value, attn_mask=span.memory.visible)
-        update: Tensor = self.out(mixed.transpose(1, 2).flatten(2))
+            mixed = cached_attention(self, qkv[0], span.memory)[None]
+        update: Tensor = self.out(mixed.flatten(2))
         return update
-
-    def _remember(self, new: Tensor, memory: Memory) -> Tensor:
-        """Add keys and values to the cache, and return all of them as [rows, 2, heads, columns, size]."""
-        assert memory.visible is not None
-        columns = memory.visible.shape[-1]
-        store = memory.stores.get(self, new.new_zeros(memory.slot_count, 2, self.heads, 0, new.shape[-1]))
-        if store.shape[3] < columns:
-            store = memory.stores[self] = F.pad(store, (0, 0, 0, columns + 64 - store.shape[3]))
-        store[memory.slots[:, None], :, :, memory.places] = new
-        return store[:, :, :, :columns].index_select(0, memory.slots)
 
 
 class Bag(nn.Module, ABC):
@@ -125,20 +104,23 @@ class Recurrence(nn.Module):
 
     def forward(self, x: Tensor, span: Span) -> Tensor:
         gate, value, memory = self.gate, self.value, span.memory
-        fresh = span.tokens == self.opener
-        writes = Writes(self.initial, gate.table, value.table, fresh, gate.rows(span), value.rows(span))
+        tables = self.initial, gate.table, value.table
+        tokens = span.tokens == self.opener, gate.rows(span), value.rows(span)
         if memory is None:
-            states = scan(writes, self.initial.new_zeros(len(x), len(self.initial)))
+            states = scan(Writes(*tables, *tokens), self.initial.new_zeros(len(x), len(self.initial)))
             sides = map(F.linear, evens_and_odds(lowered(states)), self.readout)
             return torch.stack(list(sides), dim=2).flatten(1, 2)[:, : x.shape[1]]
 
         if self not in memory.stores:
             memory.stores[self] = self.initial.new_zeros(memory.slot_count, len(self.initial))
-        store = memory.stores[self]
-        states = scan(writes, store[memory.slots])
-        store[memory.slots] = states[torch.arange(len(x), device=x.device), memory.counts - 1]
-        even, odd = F.linear(states, self.readout.flatten(0, 1)).chunk(2, dim=2)
-        return torch.where(span.positions[..., None] % 2 == 0, even, odd)
+        store, slots = memory.stores[self], memory.tensor(memory.slots)
+        states = scan(Writes(*tables, *(memory.by_row(each[0]) for each in tokens)), store[slots])
+        store[slots] = states[torch.arange(len(slots), device=x.device), memory.tensor(memory.counts - 1)]
+        states, update = states[memory.places], torch.empty_like(x)
+        for parity, readout in enumerate(self.readout):
+            own = span.positions[0] % 2 == parity
+            update[0, own] = F.linear(states[own], readout)
+        return update
 
 
 def evens_and_odds(x: Tensor, fill: int = 0) -> tuple[Tensor, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 
 from chessformer.checkpoints import checkpoint_file, load_checkpoint
 from chessformer.decoder import Decoder
@@ -21,7 +22,7 @@ from pgn_pipeline.rules.jit import Floats
 from pgn_pipeline.rules.live import PLY_LIMIT, Turns
 from pgn_pipeline.rules.sequences import Games
 
-_CACHE_BYTES = 2**30  # for each scorer
+_CACHE_BYTES = 2**32
 _MOST_SLOTS = 512
 
 
@@ -39,11 +40,17 @@ class Model:
         return cls(decoder.requires_grad_(False).to(choose_device(device)), card, fingerprint(file)[:16])
 
     @property
-    def games_at_once(self) -> int:
-        """As many as keep the attention cache within its budget."""
-        shape = self.decoder.architecture
+    def games_in_all(self) -> int:
+        """As many as keep the attention cache within its budget, were each to fill the context."""
+        shape, device = self.decoder.architecture, next(self.decoder.parameters()).device
         per_game = shape.blocks.count("attention") * 2 * shape.width * (shape.context or PLY_LIMIT) * 4
-        return max(1, min(_MOST_SLOTS, _CACHE_BYTES // max(1, per_game)))
+        on_gpu = torch.cuda.get_device_properties(device).total_memory // 2 if device.type == "cuda" else 0
+        return max(1, (on_gpu or _CACHE_BYTES) // max(1, per_game))
+
+    @property
+    def games_at_once(self) -> int:
+        """For one scorer, so that the budget holds two."""
+        return max(1, min(_MOST_SLOTS, self.games_in_all // 2))
 
     def scorer(self, slots: int) -> Scorer:
         return (CharScorer if self.decoder.architecture.tokens == "chars" else MoveScorer)(

@@ -40,21 +40,22 @@ class CharScorer(Scorer):
         first, tensor = self.hidden(turns), self.prefixes.tensor
         spelling = IDS[turns.legal_san()]
         lengths = (spelling != PADDING).sum(2)
-        spelled = np.maximum(spelling[..., : lengths.max()], 0)
-        later = self.prefixes.fork(turns.slots, spelled)
-        hidden = torch.cat([first[:, None, None].expand_as(later[:, :, :1]), later], dim=2)
-        log_probs = self.logits(hidden).log_softmax(3)  # [rows, moves, characters written, next one]
+        spelled = spelling[..., : lengths.max()]
+        later, index = self.prefixes.fork(turns.slots, spelled)
+        log_probs = self.logits(torch.cat([later, first])).log_softmax(1)
+        openers = np.broadcast_to(len(later) + np.arange(len(turns))[:, None, None], (*lengths.shape, 1))
+        index = np.concatenate([openers, index], 2)  # into log_probs, by [rows, moves, characters written]
 
-        letters = log_probs[:, :, :-1].gather(3, tensor(spelled)[..., None])[..., 0]
-        within = tensor(np.arange(spelled.shape[2]) < lengths[..., None])
-        stops = log_probs[..., tensor(_MAY_FOLLOW_MOVE)].logsumexp(3).gather(2, tensor(lengths)[..., None])
-        return ((letters * within).sum(2) + stops[..., 0]).masked_fill(tensor(lengths == 0), -math.inf)
+        letters = log_probs[tensor(index[..., :-1]), tensor(spelled)] * tensor(spelled != PADDING)
+        ends = np.take_along_axis(index, lengths[..., None], 2)[..., 0]
+        stops = log_probs[:, tensor(_MAY_FOLLOW_MOVE)].logsumexp(1)[tensor(ends)]
+        return (letters.sum(2) + stops).masked_fill(tensor(lengths == 0), -math.inf)
 
     def write_move(self, turns: Turns, pick: Pick, *, legal: bool) -> Ints:
         return self._write_legal(turns, pick) if legal else self._write_free(turns, pick)
 
     def _append(self, turns: Turns, characters: Ints) -> Tensor:
-        return self.prefixes.extend(turns.slots, characters[:, None], np.ones(len(turns), np.int64))
+        return self.prefixes.extend(turns.slots, characters, np.ones(len(turns), np.int64))
 
     def _write_free(self, turns: Turns, pick: Pick) -> Ints:
         text, lengths = np.zeros((len(turns), MOST_PICKS), np.uint8), np.zeros(len(turns), np.int64)

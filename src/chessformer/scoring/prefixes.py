@@ -4,19 +4,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from chessformer.blocks import Memory, Span
+from chessformer.blocks import Span
 from chessformer.decoder import Decoder
+from chessformer.memory import NO_PARENT, Memory
 from chessformer.tokenizers.base import PADDING, Tokens
 from pgn_pipeline.rules.jit import Ints
+from pgn_pipeline.rules.live import PLY_LIMIT
 
-_TOKENS_PER_PASS = 4096
+_TOKENS_PER_PASS = 2048
 
 
 class Prefixes:
     def __init__(self, decoder: Decoder, slots: int) -> None:
         self.decoder, self.device = decoder, next(decoder.parameters()).device
         self.stores: dict[nn.Module, Tensor] = {}
-        self.tokens = np.zeros((slots, 0), np.int32)
+        self.tokens = np.zeros((slots, decoder.architecture.context or PLY_LIMIT), np.int32)
         self.lengths = np.zeros(slots, np.int64)
         self.hidden = torch.zeros(slots, decoder.architecture.width, device=self.device)
 
@@ -31,37 +33,44 @@ class Prefixes:
         self.lengths[slots] = np.where(shared < self.lengths[slots], restart, shared)
 
         while len(behind := np.flatnonzero(self.lengths[slots] < lengths)):
-            starts = self.lengths[slots[behind]]
-            missing = lengths[behind] - starts
-            # The median, so that one long catch-up does not pad all the other rows.
-            counts = np.minimum(
-                missing, min(2 * int(np.median(missing)), 1 + _TOKENS_PER_PASS // len(behind))
-            )
-            columns = np.minimum(starts[:, None] + np.arange(counts.max()), wanted.shape[1] - 1)
-            self.extend(slots[behind], np.maximum(wanted[behind[:, None], columns], 0), counts)
+            starts = self.lengths[slots[behind], None]
+            ends = np.minimum(lengths[behind, None], starts + max(16, _TOKENS_PER_PASS // len(behind)))
+            columns = np.arange(wanted.shape[1])
+            new = wanted[behind][(starts <= columns) & (columns < ends)]
+            self.extend(slots[behind], new, (ends - starts)[:, 0])
         return self.hidden[self.tensor(slots)]
 
     def extend(self, slots: Ints, tokens: Ints, counts: Ints) -> Tensor:
-        """Add the first `counts` tokens of each row. Returns the last hidden states."""
-        steps = np.arange(tokens.shape[1])
-        hidden = self._run(slots, tokens, counts, steps * (steps < counts[:, None]), steps[:, None] >= steps)
-        self._make_room(int(self.lengths[slots].max()) + len(steps))
-        self.tokens[slots[:, None], self.lengths[slots, None] + steps] = tokens
+        """Add `counts` of these tokens to each slot in turn. Returns the last hidden states."""
+        self._make_room(int((self.lengths[slots] + counts).max()))
+        ends, parents = np.cumsum(counts), np.arange(len(tokens)) - 1
+        parents[ends - counts] = NO_PARENT
+        memory = self._memory(slots, counts, parents, keeps=True)
+        last = self._run(tokens, memory.columns, memory)[self.tensor(ends - 1)]
+        self.tokens[slots[memory.rows], memory.lengths[memory.rows] + memory.columns] = tokens
         self.lengths[slots] += counts
-        last = hidden[self.tensor(np.arange(len(slots))), self.tensor(counts - 1)]
         self.hidden[self.tensor(slots)] = last
         return last
 
-    def fork(self, slots: Ints, branches: Ints) -> Tensor:
-        """The hidden states along [rows, branches, depth] continuations, none of which is kept.
+    def fork(self, slots: Ints, branches: Ints) -> tuple[Tensor, Ints]:
+        """Hidden states along [rows, branches, depth] continuations, padded at their ends. None is kept.
 
-        All share the prefix's keys, and see nothing of each other. This needs attention alone.
+        Branches that begin alike share the work, so there is a state for each distinct beginning, and an
+        index of the branches' shape into those. This needs attention alone.
         """
-        rows, count, depth = branches.shape
-        branch, step = np.divmod(np.arange(count * depth), depth)
-        sees = (branch[:, None] == branch) & (step[:, None] >= step)
-        counts = np.full(rows, count * depth)
-        return self._run(slots, branches.reshape(rows, -1), counts, step, sees).view(rows, count, depth, -1)
+        nodes = np.broadcast_to(np.arange(len(slots))[:, None], branches.shape[:2])
+        codes = np.empty(branches.shape, np.int64)  # which sort by row, and then as words in a dictionary
+        base = int(branches.max()) + 2
+        for depth in range(branches.shape[2]):
+            nodes = nodes * base + branches[..., depth] - PADDING
+            codes[..., depth] = nodes * base ** (branches.shape[2] - 1 - depth)
+        real = branches != PADDING
+        distinct, firsts = np.unique(codes[real], return_index=True)
+        index = np.searchsorted(distinct, codes).clip(max=len(distinct) - 1)
+        rows, branch, depths = (each[firsts] for each in real.nonzero())
+        parents = np.where(depths > 0, index[rows, branch, depths - 1], NO_PARENT)
+        memory = self._memory(slots, np.bincount(rows, minlength=len(slots)), parents, keeps=False)
+        return self._run(branches[rows, branch, depths], depths, memory), index
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(
@@ -72,17 +81,15 @@ class Prefixes:
         if length > self.tokens.shape[1]:
             self.tokens = np.pad(self.tokens, ((0, 0), (0, length + 64 - self.tokens.shape[1])))
 
-    @torch.no_grad()
-    def _run(self, slots: Ints, tokens: Ints, counts: Ints, depths: Ints, sees: np.ndarray) -> Tensor:
-        """`depths` counts positions past the prefix, and `sees` says which new tokens each new one sees."""
-        starts, time, visible = self.lengths[slots, None], tokens.shape[1], None
-        if "attention" in self.decoder.architecture.blocks:
-            new = np.arange(starts.max() + time) - starts  # each column's index among the new tokens
-            among_new = sees[:, np.clip(new, 0, time - 1)].transpose(1, 0, 2) & (new < time)[:, None]
-            visible = self.tensor(((new < 0)[:, None] | among_new)[:, None])
-        places = self.tensor(starts + np.arange(time))
-        memory = Memory(
-            self.stores, len(self.lengths), self.tensor(slots), self.tensor(counts), places, visible
+    def _memory(self, slots: Ints, counts: Ints, parents: Ints, *, keeps: bool) -> Memory:
+        slot_count, capacity = self.tokens.shape
+        return Memory(
+            self.stores, slot_count, capacity, self.device, slots, self.lengths[slots], counts, parents, keeps
         )
-        hidden: Tensor = self.decoder(Span(self.tensor(tokens), self.tensor(starts + depths), memory))
-        return hidden
+
+    @torch.no_grad()
+    def _run(self, tokens: Ints, depths: Ints, memory: Memory) -> Tensor:
+        """`depths` counts positions past the prefix."""
+        positions = memory.lengths[memory.rows] + depths
+        hidden: Tensor = self.decoder(Span(self.tensor(tokens[None]), self.tensor(positions[None]), memory))
+        return hidden[0]
