@@ -1,10 +1,12 @@
 import io
+import time
 from collections import Counter
 from pathlib import Path
 
 import chess
 import chess.pgn
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from arena import ladder
@@ -116,12 +118,16 @@ def test_a_tournament_resumes_to_the_same_games_and_its_pgn_tells_the_same_story
     player.games_per_task = 8
     with pytest.raises(KeyboardInterrupt):
         measure([player], tmp_path / "broken", opponents=[opponent], games=60, progress=stopping_at(0.5))
+    player.games_per_task = 13  # as on a machine with other cores
+    saved = set((tmp_path / "broken" / "parts").iterdir())
     [resumed], [whole] = (
         measure([player], tmp_path / n, opponents=[opponent], games=60) for n in ("broken", "whole")
     )
     text = (tmp_path / "broken" / GAMES_FILE).read_text()
     assert text == (tmp_path / "whole" / GAMES_FILE).read_text()
     assert resumed.rating == whole.rating
+    parts = set((tmp_path / "broken" / "parts").iterdir())
+    assert saved < parts and sum(pq.read_metadata(part).num_rows for part in parts) == 60
     assert vars(rate_files([tmp_path / "whole"]).players[player.name].rating) == pytest.approx(
         vars(whole.rating)
     )
@@ -137,6 +143,33 @@ def test_a_tournament_resumes_to_the_same_games_and_its_pgn_tells_the_same_story
     )
     with pytest.raises(FolderError, match="games was 60"):
         measure([player], tmp_path / "whole", opponents=[opponent], games=61)
+
+
+class Watched(RandomMover):
+    """Notes how many games it has in play, and waits a moment for another table to join it."""
+
+    games_at_once = 4
+
+    def __init__(self, games_in_all):
+        self.games_in_all, self.tables, self.peaks = games_in_all, [], []
+
+    def start(self, slots):
+        self.tables.append(slots)
+        deadline = time.monotonic() + 0.3
+        while len(self.tables) < 4 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        self.peaks.append(sum(self.tables))
+
+    def stop(self):
+        self.tables.pop()
+
+
+@pytest.mark.parametrize(("budget", "peak"), [(1000, 16), (9, 8)])
+def test_one_match_spreads_over_the_cores_within_the_players_memory(tmp_path, monkeypatch, budget, peak):
+    monkeypatch.setattr("arena.tournament.cores", lambda: 4)
+    player = Watched(budget)
+    measure([player], tmp_path, opponents=[parse_player("expert:habit")], games=16)
+    assert max(player.peaks) == peak
 
 
 def test_the_ladder_finds_and_rates_a_player_between_two_rungs(tmp_path):

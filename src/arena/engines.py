@@ -90,6 +90,8 @@ def launch(program: Path) -> chess.engine.SimpleEngine:
 
 def shut_down(engine: chess.engine.SimpleEngine) -> None:
     _kill_group(engine.transport.get_pid())
+    with suppress(TimeoutError):  # closed sooner, it would be reaped twice, of which asyncio complains
+        engine.returncode.exception(timeout=1)
     engine.close()
 
 

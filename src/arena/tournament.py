@@ -1,5 +1,6 @@
 """Matches played in parallel and saved as they go, so that a tournament resumes where it stopped."""
 
+import math
 import sys
 import time
 from collections import Counter
@@ -24,7 +25,7 @@ from pgn_pipeline.folders import claim, digest, replacing
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
-from pgn_pipeline.workers import cluster_executor, local_executor
+from pgn_pipeline.workers import cluster_executor, cores, local_executor
 
 GAMES_FILE = "games.pgn"
 
@@ -35,6 +36,10 @@ class Match(NamedTuple):
     player: Player
     opponent: Player
     games: int
+
+    @property
+    def slots(self) -> int:
+        return min(self.games, *(min(each.games_at_once, each.games_per_task) for each in self[:2]))
 
 
 @dataclass
@@ -125,7 +130,7 @@ class Tournament:
 
     def play(self, matches: Sequence[Match], stage: str, *, report: bool = True) -> list[MatchResult]:
         """Play what is not yet saved. The stage's name goes into the seeds, so each stage has fresh games."""
-        schedule = [self._tasks(match, stage) for match in matches]
+        schedule = [self._tasks(match, stage, math.ceil(cores() / len(matches))) for match in matches]
         tasks = {task.path: task for tasks in schedule for task in tasks}
         if len(tasks) < sum(map(len, schedule)):
             raise SettingError("The same match is listed twice. Name each opponent and temperature once.")
@@ -138,17 +143,20 @@ class Tournament:
                 result.add(_read_part(part.path))
         return results
 
-    def _tasks(self, match: Match, stage: str) -> list[_Task]:
+    def _tasks(self, match: Match, stage: str, shares: int) -> list[_Task]:
+        """In at least this many shares, where that leaves batches full. Saved parts keep their sizes."""
         if match.games < 1:
             raise SettingError(f"A match needs at least one game, not {match.games}.")
-        seed = digest(self.seed, stage, match.player.fingerprint, match.opponent.fingerprint)
-        size = min(match.player.games_per_task, match.opponent.games_per_task)
-        batches = [range(match.games)[first : first + size] for first in range(0, match.games, size)]
-        parts = self.folder / "parts"
-        return [
-            _Task(match, games, seed, parts / f"{seed:016x}-{games.start}-{games.stop}.parquet")
-            for games in batches
-        ]
+        seed, folder = digest(self.seed, stage, *(p.fingerprint for p in match[:2])), self.folder / "parts"
+        parts = max(shares, math.ceil(match.games / min(player.games_per_task for player in match[:2])))
+        size = max(match.slots, math.ceil(match.games / parts))
+        saved = (map(int, path.stem.split("-")[1:]) for path in folder.glob(f"{seed:016x}-*-*.parquet"))
+        ends, first, tasks = {start: end for start, end in saved if end <= match.games}, 0, []
+        while first < match.games:
+            end = ends.get(first) or min(first + size, match.games, *(n for n in ends if n > first))
+            tasks.append(_Task(match, range(first, end), seed, folder / f"{seed:016x}-{first}-{end}.parquet"))
+            first = end
+        return tasks
 
     def _run(self, tasks: list[_Task], label: str) -> None:
         waiting = [task for task in tasks if not task.path.exists()]
@@ -158,8 +166,11 @@ class Tournament:
         total = sum(len(task.games) for task in tasks)
         done = total - sum(len(task.games) for task in waiting)
         self.progress(label, done, total)
-        workers = cluster_executor(self.scheduler) if self.scheduler else local_executor()
-        with _sharing_cores(len(waiting)), workers as executor:
+        # At several tables, one's engine thinks while another's network does.
+        room = (player.games_in_all // task.match.slots for task in waiting for player in task.match[:2])
+        tables = max(1, min(cores(), len(waiting), *room))
+        workers = cluster_executor(self.scheduler) if self.scheduler else local_executor(tables)
+        with _sharing_cores(tables), workers as executor:
             running = {executor.submit(_play, task): task for task in waiting}
             clock = time.perf_counter()
             for future in as_completed(running):

@@ -33,7 +33,6 @@ def serve(
     device: str | None = None,
 ) -> None:
     """Answer a host's lines until it quits. The model loads meanwhile, so that `uci` is answered at once."""
-
     if not checkpoint.exists():
         raise InputError(f"{checkpoint} does not exist. Give a checkpoint, or a training folder.")
     if not 0 <= temperature < math.inf:

@@ -27,7 +27,8 @@ class Player(ABC):
 
     name: str
     temperature: float | None = None
-    games_at_once = 1024
+    games_at_once = 1024  # at one table
+    games_in_all = 2**40  # at all tables together
     games_per_task = 2048  # a task is the unit of saving and of parallel work
 
     @abstractmethod
@@ -82,7 +83,8 @@ class Noisy(Player):
         self.player, self.noise = player, noise
         self.name = f"{player.name},noise={noise:g}"
         self.temperature = player.temperature
-        self.games_at_once, self.games_per_task = player.games_at_once, player.games_per_task
+        self.games_at_once, self.games_in_all = player.games_at_once, player.games_in_all
+        self.games_per_task = player.games_per_task
 
     @property
     def fingerprint(self) -> str:

@@ -48,8 +48,8 @@ class Engine(Player):
         self.name = f"uci:{program},{self.limit_text}"
         self.options: dict[str, int] = {}
         # A timed search owes part of its strength to what it remembers of the game, so each game gets
-        # a process of its own. Shallow searches by depth share one.
-        self.games_at_once, self.games_per_task = (4, 8) if self.timed else (128, 128)
+        # a process of its own. Searches by depth share one.
+        self.games_at_once, self.games_per_task = (4, 8) if self.timed else (128 if amount < 5 else 16, 128)
 
     @property
     def fingerprint(self) -> str:

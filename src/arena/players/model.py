@@ -17,8 +17,8 @@ class ModelPlayer(Player):
         self.model, self.rule = model, rule
         self.name = f"{label},{rule.name}"
         self.temperature = getattr(rule, "temperature", None)
-        self.games_at_once = model.games_at_once
-        self.games_per_task = 2 * self.games_at_once
+        self.games_at_once, self.games_in_all = model.games_at_once, model.games_in_all
+        self.games_per_task = min(1024, 4 * self.games_at_once)
 
     @property
     def fingerprint(self) -> str:
