@@ -6,7 +6,7 @@ The first argument is a corpus of real games and the second a trained `tiny` mod
 
 No trained `paper-50m` is at hand, and an untrained one forfeits at once or plays on to move 90. So for games
 of ordinary length its whole network runs, but its choices are steered along real games' text. Both ways of
-playing get the same games. `--model` names a trained character model, which then also plays for itself.
+playing get the same games, and every first try is legal. The model then also plays Stockfish unsteered.
 """
 
 import argparse
@@ -37,11 +37,12 @@ from chessformer.presets import PRESETS
 from chessformer.scoring.base import MOST_PICKS
 from chessformer.tokenizers.chars import IDS
 from pgn_pipeline.corpus import Corpus, Split
+from pgn_pipeline.folders import write_json
 from pgn_pipeline.rules.live import PLY_LIMIT, Turns
 from pgn_pipeline.rules.moves import NO_MOVE
 from pgn_pipeline.rules.sequences import Games, movetext
 
-GAMES, PAPERS_MOVES, ROUNDS = 96, 8, 3
+GAMES, PAPERS_MOVES, ROUNDS = 96, 10, 2
 
 
 def script_of(turns: Turns) -> np.ndarray:
@@ -117,8 +118,8 @@ def the_papers(model: Model, games: Games, round_: int) -> float:
 
 def command(*arguments: object) -> dict:
     """`transcend arena`, from its start to its end."""
-    peak = "import resource, sys; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, file=sys.stderr)"
-    program = f"import atexit; atexit.register(exec, {peak!r}); import transcendence.__main__"
+    peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0], file=sys.stderr)"
+    program = f"import atexit, sys; atexit.register(lambda: {peak}); import transcendence.__main__"
     with tempfile.TemporaryDirectory() as out:
         began = time.perf_counter()
         done = subprocess.run(
@@ -138,33 +139,36 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("tiny", type=Path)
-    parser.add_argument("--model", type=Path, help="default: paper-50m, untrained")
+    parser.add_argument("--model", type=Path, help="a character model; default: paper-50m, untrained")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
     games = Corpus.open(options.corpus).only(Split.TEST).sample(GAMES)
     results = {"hardware": describe_hardware(torch.device("cpu")), "plies_a_game": games.lengths.mean()}
 
+    def record(name: str, found: object) -> None:
+        results[name] = found
+        print(name, found, flush=True)
+        if options.out:
+            write_json(options.out, results)
+
+    crowd = "expert:material,noise=0.4", "--opponent", "expert:habit,noise=0.5", "--games", 20_000
+    command(options.tiny, "--opponent", crowd[0], "--games", 2)  # so that the kernels are compiled
+    record("simulated", [command(*crowd) for _ in range(ROUNDS)])
+    record("tiny", command(options.tiny, *crowd[1:3], "--games", 10_000))
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = options.model or Path(folder, "untrained.safetensors")
         if not options.model:
             save_checkpoint(checkpoint, Decoder(PRESETS["paper-50m"].architecture), {})
         model = Model.load(checkpoint, "cpu")
         ours(model, "legal", games.take(np.arange(2), np.full(2, 4)))  # loads the kernels
-        rounds = results["moves_a_second"] = [
+        rounds = [
             {"paper": the_papers(model, games, n), **{d: ours(model, d, games) for d in ("free", "legal")}}
             for n in range(ROUNDS)
         ]
         papers = statistics.harmonic_mean(each["paper"] for each in rounds)
-        for decoding in ("free", "legal"):
-            results[f"{decoding}_ratios"] = [each[decoding] / papers for each in rounds]
-        results["by_itself"] = command(checkpoint, "--opponent", "expert:material", "--games", 32)
-
-    crowd = "expert:material,noise=0.4", "--opponent", "expert:habit,noise=0.5", "--games", 20_000
-    results["simulated"] = [command(*crowd) for _ in range(ROUNDS)]
-    results["tiny"] = [command(options.tiny, *crowd[1:3], "--games", 10_000) for _ in range(ROUNDS)]
-    print(text := json.dumps(results, indent=1))
-    if options.out:
-        options.out.write_text(text + "\n")
+        record("moves_a_second", rounds)
+        record("ratios", {way: [each[way] / papers for each in rounds] for way in ("free", "legal")})
+        record("by_itself", command(checkpoint, "--opponent", "stockfish:level=0,depth=1", "--games", 64))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ PROTOTYPE = varied(
     state=640, width=256, hidden=256, blocks=("recurrence", "mlp", "mlp"),
 )  # fmt: skip
 EVERY_PATCH = "like_lengths loop_over_plies plain_loss five_rounds"
-TINY = PRESETS["tiny"]
+MICRO, TINY = PRESETS["micro"], PRESETS["tiny"]
 RUNS = [
     papers(10, 3, 96, 0.005, 1),
     papers(10, 3, 96, 0.0025, 1),
@@ -64,7 +64,7 @@ RUNS = [
     papers(10, 4, 128, 0.003, 1),
     papers(60, 4, 128, 0.003, 2),
     Run("prototype", "prototype-20min", PROTOTYPE, 20, EVERY_PATCH),
-    *(Run("ours", f"micro-5s-seed{seed}", PRESETS["micro"], 5.3 / 60, seed=seed) for seed in range(3)),
+    *(Run("ours", f"micro-{s}s-seed{n}", MICRO, s / 60, seed=n) for s in (3.4, 5) for n in range(3)),
     *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (9, 30) for seed in range(3)),
     Run("ours", "small-10min", PRESETS["small"], 595 / 60),  # so that the whole process is within ten minutes
     Run("gains", "plain-loss", TINY, 0.5, "plain_loss"),

@@ -166,7 +166,8 @@ class Watched(RandomMover):
 
 @pytest.mark.parametrize(("budget", "peak"), [(1000, 16), (9, 8)])
 def test_one_match_spreads_over_the_cores_within_the_players_memory(tmp_path, monkeypatch, budget, peak):
-    monkeypatch.setattr("arena.tournament.cores", lambda: 4)
+    for module in ("tournament", "referee"):
+        monkeypatch.setattr(f"arena.{module}.cores", lambda: 4)
     player = Watched(budget)
     measure([player], tmp_path, opponents=[parse_player("expert:habit")], games=16)
     assert max(player.peaks) == peak

@@ -14,7 +14,7 @@ from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import PLY_LIMIT, LiveGames, Turns
 from pgn_pipeline.rules.moves import IDENTITY
 from pgn_pipeline.rules.sequences import Ragged
-from pgn_pipeline.workers import stop_if_abandoned
+from pgn_pipeline.workers import cores, stop_if_abandoned
 
 TERMINATIONS = {ending: ending.name.lower().replace("_", " ") for ending in Ending}
 
@@ -76,6 +76,12 @@ def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Ta
         result=np.array(RESULTS, object)[results],
         termination=np.array(list(TERMINATIONS.values()), object)[endings],
     ).replace_schema_metadata({"first_tries": str(tried), "legal_first_tries": str(legal)})
+
+
+def tables_for(players: Sequence[Player], slots: int) -> int:
+    """How many tables of this many games can be played at once, within the cores and the players' memory."""
+    share = sum(slots / player.games_in_all for player in players)
+    return cores() if share * cores() <= 1 else max(1, int(1 / share))
 
 
 def _begin(live: LiveGames, slots: Ints, pairings: Pairings, game_in: Ints) -> None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from arena import ladder
 from arena.measure import available_rungs, choose_panel, rate_against
 from arena.players.base import Player
-from arena.referee import Pairings, play_games
+from arena.referee import Pairings, play_games, tables_for
 from arena.tournament import Tournament
 from pgn_pipeline.corpus import MANIFEST, Corpus, shard_entry, shard_path, write_manifest, write_shard
 from pgn_pipeline.errors import SettingError
@@ -63,7 +63,8 @@ def simulate(
         if not (out / MANIFEST).exists():
             shards: list[Json] = []
             progress("simulating", 0, games)
-            with local_executor() as executor:
+            players = [member.player for member in crowd]
+            with local_executor(tables_for(players, min(p.games_at_once for p in players))) as executor:
                 work = functools.partial(_shard, crowd, out, games, seed)
                 for shard in map_ahead(executor, work, range(0, games, _GAMES_PER_SHARD)):
                     shards.append(shard)

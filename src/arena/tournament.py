@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from arena.openings import OPENING_PLIES
 from arena.players.base import Player
 from arena.ratings.likelihood import Record
-from arena.referee import TERMINATIONS, Pairings, play_games
+from arena.referee import TERMINATIONS, Pairings, play_games, tables_for
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.export import Format, render
 from pgn_pipeline.folders import claim, digest, replacing
@@ -167,8 +167,7 @@ class Tournament:
         done = total - sum(len(task.games) for task in waiting)
         self.progress(label, done, total)
         # At several tables, one's engine thinks while another's network does.
-        room = (player.games_in_all // task.match.slots for task in waiting for player in task.match[:2])
-        tables = max(1, min(cores(), len(waiting), *room))
+        tables = min(len(waiting), *(tables_for(task.match[:2], task.match.slots) for task in waiting))
         workers = cluster_executor(self.scheduler) if self.scheduler else local_executor(tables)
         with _sharing_cores(tables), workers as executor:
             running = {executor.submit(_play, task): task for task in waiting}

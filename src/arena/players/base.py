@@ -1,6 +1,7 @@
 """What every player is, and the random mover."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,7 @@ class Player(ABC):
     name: str
     temperature: float | None = None
     games_at_once = 1024  # at one table
-    games_in_all = 2**40  # at all tables together
+    games_in_all = math.inf  # at all tables together, before it has used up the memory for caches
     games_per_task = 2048  # a task is the unit of saving and of parallel work
 
     @abstractmethod
