@@ -25,4 +25,4 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 stockfish:
-	@sh scripts/install-stockfish.sh
+	@sh scripts/install-program.sh stockfish

@@ -18,7 +18,7 @@ from timed_run import timed_run
 
 from chessformer.devices import describe_hardware
 from chessformer.presets import PRESETS, Preset, transformer
-from transcendence.figures import BLUE, GREEN, GREY, VERMILION, save, styled
+from transcendence.figures.style import BLUE, GREEN, GREY, VERMILION, save, styled
 
 
 @dataclass(frozen=True)

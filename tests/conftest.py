@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache_of_evaluations(tmp_path_factory):
+    os.environ["TRANSCEND_EVALUATIONS"] = str(tmp_path_factory.mktemp("cache") / "evaluations.sqlite")
+
+
 @pytest.fixture(scope="session")
 def shared():
     if "TRANSCEND_SHARED" not in os.environ:
@@ -26,6 +32,19 @@ def shared():
 @pytest.fixture(scope="session")
 def stockfish():
     return find_stockfish() or pytest.skip("Stockfish is not installed")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or pytest.skip("Chromium is not installed")
+    )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(params=["a CPU's kernels", "the code for other devices"])

@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from arena import ladder
-from arena.evaluation import whites_chances
 from arena.measure import measure
 from arena.players.base import Player, RandomMover
 from arena.players.specs import parse_player
@@ -213,12 +212,6 @@ def test_an_engine_in_this_folder_comes_before_one_on_the_path(stockfish, tmp_pa
     monkeypatch.setenv("PATH", str(stockfish.parent))
     assert parse_player("stockfish", stockfish=Path("./stockfish")).program == tmp_path / "stockfish"
     assert parse_player("uci:./stockfish").program == tmp_path / "stockfish"
-
-
-def test_win_probabilities(stockfish):
-    mate_in_one = chess.Board("r3k3/8/8/8/8/8/5PPP/6K1 b - - 0 1")
-    assert whites_chances([mate_in_one], stockfish, 4) == pytest.approx([0.02455], abs=1e-5)
-    assert whites_chances([mate_in_one, chess.Board()], None, 4) == pytest.approx([0.32379, 0.5], abs=1e-5)
 
 
 @pytest.mark.parametrize(

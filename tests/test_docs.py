@@ -23,13 +23,18 @@ def examples(page, language):
     return "".join(found)
 
 
-def test_python_examples(tmp_path, monkeypatch, capsys):
+def test_python_examples(tmp_path, monkeypatch, capsys, stockfish):
     monkeypatch.chdir(tmp_path)
     exec(examples("python.md", "python"), {})
     assert "5,000 steps" in capsys.readouterr().out
 
 
-def test_command_examples(tmp_path, monkeypatch):
+def test_the_theorys_example():
+    exec(examples("analyses.md", "python"), names := {})
+    assert names["crowd"].lead(0) == pytest.approx(0.15)
+
+
+def test_command_examples(tmp_path, monkeypatch, stockfish):
     monkeypatch.chdir(tmp_path)
     for line in examples("commands.md", "sh").splitlines():
         result = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)

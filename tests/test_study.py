@@ -1,6 +1,8 @@
 import json
 import re
 
+import chess
+import pyarrow.parquet as pq
 import pytest
 
 from arena.players.specs import parse_player
@@ -22,13 +24,14 @@ TOY_CROWD = {
     "arena.temperatures": [],
     "arena.games": 6,
     "report.positions": 40,
+    "report.analyses": ["favor", "states"],
 }
 
 
 def test_a_simulated_study_runs_without_stockfish_and_then_skips_its_stages(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(study, "find_stockfish", lambda given: None)
     monkeypatch.setattr("arena.measure.find_stockfish", lambda given: None)
-    monkeypatch.setattr("transcendence.analyses.find_stockfish", lambda given: None)
+    monkeypatch.setattr("transcendence.analyses.states.find_stockfish", lambda given: None)
     recipe = load_recipe("default", TOY_CROWD)
     summary = run_study(recipe, tmp_path)
     assert "apt install stockfish" in caplog.text
@@ -51,10 +54,7 @@ def test_a_simulated_study_runs_without_stockfish_and_then_skips_its_stages(tmp_
 
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "weak, and chosen to be learnable" in page and "Stockfish was not found" in page
-    assert "<script" not in page
-    assert [source[:22] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == [
-        "data:image/png;base64,"
-    ] * 4
+    assert "<script>alert" not in page and list(summary.analyses) == ["states"]
 
     stages = []
     assert run_study(recipe, tmp_path, progress=lambda *at: stages.append(at)) == summary
@@ -63,15 +63,47 @@ def test_a_simulated_study_runs_without_stockfish_and_then_skips_its_stages(tmp_
         run_study(recipe.changed(seed=1), tmp_path)
 
 
-def test_a_model_that_hears_the_crowds_majority_transcends(tmp_path):
+@pytest.fixture(scope="module")
+def whole_study(tmp_path_factory):
     changes = TOY_CROWD | {
         "crowd.players": ["expert:habit,noise=0.8"],
         "crowd.cap_ranks": [1],
         "crowd.games": 12_000,
         "training.steps": 700,
         "training.architecture": {"state": 384, "width": 128},
+        "report.analyses": ["favor", "board", "humans", "diversity", "states", "theory"],
+        "report.depth": 2,
     }
-    [model] = run_study(load_recipe("default", changes), tmp_path).models
+    folder = tmp_path_factory.mktemp("study")
+    return folder, run_study(load_recipe("default", changes), folder)
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_report_in_a_browser(whole_study, stockfish, browser, width):
+    folder, page, trouble = whole_study[0], browser.new_page(viewport={"width": width, "height": 800}), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("dialog", lambda dialog: trouble.append(dialog.dismiss()))
+    page.on("request", lambda request: request.url.endswith("report.html") or trouble.append(request))
+    page.goto((folder / "report.html").as_uri())
+    widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+    assert len(widths) == 9 and all(0 < each < 800 if width < 640 else each > 1200 for each in widths)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+    rows = pq.read_table(folder / "states" / "states.parquet").to_pylist()
+    for dot in (3, 17):
+        page.locator("#states-map circle").nth(dot).hover(force=True)
+        drawn = page.eval_on_selector_all(
+            "#states-board use", "all => all.map(u => [u.x.baseVal.value, u.y.baseVal.value, u.href.baseVal])"
+        )
+        assert {(x // 45 + 56 - 8 * (y // 45), name) for x, y, name in drawn} == {
+            (square, f"#{chess.COLOR_NAMES[piece.color]}-{chess.piece_name(piece.piece_type)}")
+            for square, piece in chess.Board(rows[dot]["fen"]).piece_map().items()
+        }
+    assert page.locator("#states-pins svg").count() == 4 and not trouble
+
+
+def test_a_model_that_hears_the_crowds_majority_transcends(whole_study):
+    [model] = whole_study[1].models
     assert model.transcends
     assert model.at(1).lead.high < 0 < model.at(0.001).lead.low
 
@@ -94,6 +126,7 @@ def test_the_paper_recipe_at_toy_size(stockfish, tmp_path, caplog):
         "arena.temperatures": [],
         "arena.games": 1,
         "report.positions": 20,
+        "report.analyses": ["humans"],
     }
     with caplog.at_level("INFO", "transcendence"):
         summary = run_study(load_recipe("paper", changes), tmp_path / "out")

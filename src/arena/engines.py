@@ -131,6 +131,16 @@ def position_of(board: chess.Board) -> Position:
     return Position(*np.array(fields, np.uint64).astype(np.int64).tolist())
 
 
+def board_of(position: Position, ply: int) -> chess.Board:
+    board, bits = chess.Board(None), [field % 2**64 for field in position]
+    board.pawns, board.knights, board.bishops, board.rooks, board.queens, board.kings, ours, theirs = bits[:8]
+    board.turn, board.castling_rights, board.occupied = not position.turn, bits[9], ours | theirs
+    board.occupied_co[board.turn], board.occupied_co[not board.turn] = ours, theirs
+    board.ep_square = chess.lsb(position.en_passant) if position.en_passant else None
+    board.halfmove_clock, board.fullmove_number = position.clock, ply // 2 + 1
+    return board
+
+
 def to_chess(move: int) -> chess.Move:
     return chess.Move(origin_of(move), target_of(move), promotion_of(move) or None)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from arena.openings import OPENING_PLIES, opening_moves
 from arena.players.base import REPLAY, Player
+from pgn_pipeline.folders import digest
 from pgn_pipeline.records import Table, game_table
 from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
 from pgn_pipeline.rules.jit import Ints
@@ -26,6 +27,16 @@ class Pairings(NamedTuple):
     black: Ints
     seeds: Ints
     opening_seeds: Ints | None = None  # if the first moves are to be made for the players
+
+
+def alternating(players: Sequence[Player], games: range, seed: int) -> Pairings:
+    """The first of two players has White in even games. If they would repeat a game, openings are varied."""
+    numbers, seeds = np.array(games), np.array([digest(seed, number) for number in games])
+    pairings = Pairings(numbers % 2, 1 - numbers % 2, seeds)
+    if not all(player.repeats_itself for player in players):
+        return pairings
+    # Each opening is played twice, with the colours swapped.
+    return pairings._replace(opening_seeds=np.array([digest(seed, "opening", n // 2) for n in games]))
 
 
 def play_games(players: Sequence[Player], pairings: Pairings, source: str) -> Table:

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from arena.openings import OPENING_PLIES
 from arena.players.base import Player
 from arena.ratings.likelihood import Record
-from arena.referee import TERMINATIONS, Pairings, play_games, tables_for
+from arena.referee import TERMINATIONS, alternating, play_games, tables_for
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.export import Format, render
 from pgn_pipeline.folders import claim, digest, replacing
@@ -203,15 +203,9 @@ def open_tournament(
 
 
 def _play(task: _Task) -> Table:
-    numbers = np.array(task.games)
-    seeds = np.array([digest(task.seed, number) for number in task.games])
-    players, pairings = task.match[:2], Pairings(numbers % 2, 1 - numbers % 2, seeds)
-    if not all(player.repeats_itself for player in players):
-        return play_games(players, pairings, source="arena")
-    # Each opening is played twice, with the colours swapped.
-    openings = np.array([digest(task.seed, "opening", number // 2) for number in task.games])
-    games = play_games(players, pairings._replace(opening_seeds=openings), source="arena")
-    return _noted(games, opening_plies=OPENING_PLIES)
+    pairings = alternating(task.match[:2], task.games, task.seed)
+    games = play_games(task.match[:2], pairings, source="arena")
+    return games if pairings.opening_seeds is None else _noted(games, opening_plies=OPENING_PLIES)
 
 
 def _noted(games: Table, **facts: float) -> Table:

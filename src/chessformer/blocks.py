@@ -26,6 +26,7 @@ class Span:
     tokens: Tensor  # [rows, time]
     positions: Tensor  # [rows, time]
     memory: Memory | None = None  # with one, all tokens are in one row
+    trace: list[Tensor] | None = None  # gets the input of each block
 
 
 def make_norm(architecture: Architecture) -> nn.Module:

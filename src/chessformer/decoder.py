@@ -34,6 +34,8 @@ class Decoder(nn.Module):
         """The last layer's hidden states, [rows, time, width]."""
         x = self.tokenizer.embed(span)
         for block in self.blocks:
+            if span.trace is not None:
+                span.trace.append(x)
             x = x + block(x, span)
         hidden: Tensor = self.norm(x)
         return hidden

@@ -16,7 +16,6 @@ from chessformer.presets import Decoding, TemperaturePer
 from chessformer.scoring.base import Scorer
 from chessformer.scoring.chars import CharScorer
 from chessformer.scoring.moves import MoveScorer
-from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import Json, fingerprint
 from pgn_pipeline.rules.jit import Floats
 from pgn_pipeline.rules.live import PLY_LIMIT, Turns
@@ -65,9 +64,7 @@ class Model:
 
     def move_probabilities(self, moves: str = "", temperature: float = 1) -> dict[str, float]:
         """The chance of each legal move after `moves`, such as `e4 e5 Nf3`, most likely first."""
-        turns = Turns.after([moves])
-        if not turns.games.legal_counts[0]:
-            raise InputError("The game is over after these moves, so there is no next one.")
+        turns = Turns.still_going_after([moves])
         chances = tempered(self.scorer(1).move_log_probs(turns), Sampling(temperature).temperature)[
             0
         ].tolist()

@@ -45,9 +45,14 @@ class Size(NamedTuple):
     plies: int
 
 
+def higher_ratings(games: Table) -> pa.ChunkedArray:
+    """Of each game's two players; null if one is unrated."""
+    return pc.max_element_wise(games["white_elo"], games["black_elo"], skip_nulls=False)
+
+
 def under_cap(games: Table, cap: int) -> pa.ChunkedArray:
     """Whether both players are at or below the cap; null if one is unrated."""
-    return pc.less_equal(pc.max_element_wise(games["white_elo"], games["black_elo"], skip_nulls=False), cap)
+    return pc.less_equal(higher_ratings(games), cap)
 
 
 def shard_path(folder: Path, number: int) -> Path:
@@ -148,14 +153,17 @@ class Corpus:
         return Size(round(scale * games), round(scale * plies))
 
     def sample(self, most: int, groups: int = _GROUPS_IN_A_SAMPLE) -> Games:
+        return replay(moves_of(self.sample_table(most, ["moves"], groups)))
+
+    def sample_table(self, most: int, columns: list[str], groups: int = _GROUPS_IN_A_SAMPLE) -> Table:
         """Up to `most` games, from at least this many row groups all over the corpus. Always the same."""
         every_group, dice = self.groups(), np.random.default_rng(0)
-        chosen, lots = SCHEMA.empty_table().select(["moves"]), np.empty(0)
+        chosen, lots = SCHEMA.empty_table().select(columns), np.empty(0)
         for seen, index in enumerate(dice.permutation(len(every_group))):
             if seen >= groups and len(chosen) == most:
                 break
-            table = self.read(every_group[index], ["moves"])
+            table = self.read(every_group[index], columns)
             lots = np.concatenate([lots, dice.random(len(table))])
             winners = np.argsort(lots)[:most]
             chosen, lots = pa.concat_tables([chosen, table]).take(winners), lots[winners]
-        return replay(moves_of(chosen))
+        return chosen

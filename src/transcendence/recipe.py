@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -32,6 +32,7 @@ from pgn_pipeline.errors import SettingError
 from pgn_pipeline.sources import is_path
 
 Built = TypeVar("Built")
+Analysis = Literal["favor", "board", "humans", "diversity", "states", "theory"]
 
 LADDER = "ladder"
 FEWEST_MATCH_GAMES = 1000
@@ -119,7 +120,11 @@ class ArenaPlan(Settings):
 
 
 class ReportPlan(Settings):
-    positions: Annotated[int, Field(ge=10)] = 1000  # in the map of hidden states
+    positions: Annotated[int, Field(ge=10)] = (
+        1000  # in the map of hidden states; the other analyses scale with it
+    )
+    depth: Annotated[int, Field(ge=1, le=30)] = 5  # of Stockfish's searches
+    analyses: list[Analysis] = Field(default=list(get_args(Analysis)))
     plot_glicko2: bool = False
 
 

@@ -1,4 +1,4 @@
-"""A whole study: games, a model under each cap, tournaments, hidden states, and the report."""
+"""A whole study: games, a model under each cap, tournaments, analyses, and the report."""
 
 import functools
 import itertools
@@ -10,13 +10,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from arena import ladder
+from arena.analysis.positions import held_out_games
 from arena.engines import HOW_TO_GET_STOCKFISH, engine_name, find_stockfish
 from arena.measure import Measurement, available_rungs, choose_panel, rate_against
 from arena.players.base import Player
 from arena.players.model import ModelPlayer
 from arena.players.specs import parse_player
 from arena.ratings.likelihood import lead
-from arena.states import held_out_games
 from arena.tournament import Match, MatchResult, open_tournament
 from chessformer.checkpoints import MODEL_FILE
 from chessformer.devices import choose_device, describe_hardware, sharing_cores
@@ -29,7 +29,7 @@ from pgn_pipeline.folders import claim, write_json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.sources import find_inputs
 from pgn_pipeline.workers import cores, local_executor, team_size
-from transcendence.analyses import analyze_states
+from transcendence.analyses.quick import quick_analyses
 from transcendence.cost import Cost, estimate_cost
 from transcendence.recipe import LADDER, Recipe
 from transcendence.report import write_report
@@ -132,14 +132,9 @@ class _Study:
             self._judge(cap, models[cap.rating], training)
             for cap, training in zip(caps, trainings, strict=True)
         ]
-        states = analyze_states(
-            {cap_title(rating): model for rating, model in models.items()},
-            corpus,
-            self.out / "states",
-            positions=recipe.report.positions,
-            seed=recipe.seed,
-            stockfish=self.stockfish,
-            progress=self.progress,
+        titled = {cap_title(rating): model for rating, model in models.items()}
+        analyses = quick_analyses(
+            titled, corpus, list(models), recipe, self.out, self.stockfish, self.progress
         )
         architecture = recipe.training.resolved().architecture
         return Summary(
@@ -149,7 +144,8 @@ class _Study:
             decoding=recipe.arena.decoding,
             temperature_per=architecture.temperature_per(recipe.arena.decoding, recipe.arena.temperature_per),
             corpus={key: corpus.manifest[key] for key in ("sources", "read", "kept", "skipped")},
-            states_judge=states["judge"],
+            states_judge=analyses.get("states", {}).get("judge", ""),
+            analyses=analyses,
             recipe=recipe,
             seed=recipe.seed,
             versions={

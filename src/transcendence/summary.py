@@ -99,6 +99,7 @@ class Summary(BaseModel):
     temperature_per: TemperaturePer
     corpus: dict[str, Any]
     states_judge: str
+    analyses: dict[str, dict[str, Any]] = {}  # each kind's own summary
     recipe: Recipe
     seed: int
     versions: dict[str, str | None]

@@ -1,7 +1,14 @@
 """A study's findings in plain words, for the report and the terminal alike."""
 
+from arena.analysis.estimates import Estimate
 from arena.ratings.likelihood import Rating
+from pgn_pipeline.folders import Json
 from transcendence.summary import ModelSummary, Summary
+
+FAVOR_HEADER = (
+    "Temperature", "Expected reward, %", "Gain over temperature 1", "Gains in the best tenth",
+    "Among Stockfish's top 1 / 3 / 5, %", "The same at temperature 1", "Illegal, %",
+)  # fmt: skip
 
 
 def headline(summary: Summary) -> str:
@@ -27,6 +34,31 @@ def signed(lead: Rating) -> str:
     if lead.low is not None:
         return f"above {lead.low:+z.0f}"
     return "not measured" if lead.high is None else f"below {lead.high:+z.0f}"
+
+
+def estimate(found: Estimate, style: str = ".1f", scale: float = 100) -> str:
+    mean, low, high = (
+        format(scale * (each or 0), style) for each in (found["mean"], found["low"], found["high"])
+    )
+    return mean if low == high else f"{mean} ({low} to {high})" if found["low"] is not None else mean
+
+
+def favor_row(row: Json) -> list[str]:
+    def tops(name: str) -> str:
+        return " / ".join(f"{100 * found['mean']:.0f}" for key, found in row.items() if key.startswith(name))
+
+    few = row["share_of_the_few"]
+    return [
+        f"{row['temperature']:g}", estimate(row["reward"]), estimate(row["favor"], "+z.2f"),
+        "" if few is None else f"{few:.0%}", tops("among_engines_top"), tops("at_1_among_engines_top"),
+        f"{100 * row['illegal']['mean']:.1f}",
+    ]  # fmt: skip
+
+
+def ahead_until(row: Json) -> str:
+    return (
+        f"up to move {(row['ahead_for_plies'] + 1) // 2}" if row["ahead_for_plies"] else "not from the start"
+    )
 
 
 def verdict(model: ModelSummary) -> str:

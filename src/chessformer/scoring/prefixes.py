@@ -21,6 +21,25 @@ class Prefixes:
         self.tokens = np.zeros((slots, decoder.architecture.context or PLY_LIMIT), np.int32)
         self.lengths = np.zeros(slots, np.int64)
         self.hidden = torch.zeros(slots, decoder.architecture.width, device=self.device)
+        self.traced: Tensor | None = None
+
+    def trace(self) -> None:
+        """From now on, keep the last token's state at every layer."""
+        self.traced = self.hidden.new_zeros(len(self.decoder.blocks), *self.hidden.shape)
+
+    def layers(self, slots: Ints) -> dict[str, Tensor]:
+        """The last token's states: after its embedding, within each recurrence, and after each block."""
+        assert self.traced is not None
+        rows = self.tensor(slots)
+        outputs = *self.traced[:, rows], self.hidden[rows]
+        layers = {"embedding": outputs[0]}
+        for number, (kind, block) in enumerate(
+            zip(self.decoder.architecture.blocks, self.decoder.blocks, strict=True), 1
+        ):
+            if kind == "recurrence":
+                layers[f"{number} state"] = self.stores[block][rows]
+            layers[f"{number} {kind}"] = outputs[number]
+        return layers
 
     def seek(self, slots: Ints, prefixes: Tokens) -> Tensor:
         """Make each slot hold its prefix, computing only what it lacks. Returns the last hidden states."""
@@ -46,7 +65,10 @@ class Prefixes:
         ends, parents = np.cumsum(counts), np.arange(len(tokens)) - 1
         parents[ends - counts] = NO_PARENT
         memory = self._memory(slots, counts, parents, keeps=True)
-        last = self._run(tokens, memory.columns, memory)[self.tensor(ends - 1)]
+        trace, lasts = None if self.traced is None else list[Tensor](), self.tensor(ends - 1)
+        last = self._run(tokens, memory.columns, memory, trace)[lasts]
+        if self.traced is not None and trace:
+            self.traced[:, self.tensor(slots)] = torch.stack([x[0, lasts] for x in trace])
         self.tokens[slots[memory.rows], memory.lengths[memory.rows] + memory.columns] = tokens
         self.lengths[slots] += counts
         self.hidden[self.tensor(slots)] = last
@@ -88,8 +110,9 @@ class Prefixes:
         )
 
     @torch.no_grad()
-    def _run(self, tokens: Ints, depths: Ints, memory: Memory) -> Tensor:
+    def _run(self, tokens: Ints, depths: Ints, memory: Memory, trace: list[Tensor] | None = None) -> Tensor:
         """`depths` counts positions past the prefix."""
         positions = memory.lengths[memory.rows] + depths
-        hidden: Tensor = self.decoder(Span(self.tensor(tokens[None]), self.tensor(positions[None]), memory))
+        span = Span(self.tensor(tokens[None]), self.tensor(positions[None]), memory, trace)
+        hidden: Tensor = self.decoder(span)
         return hidden[0]

@@ -1,5 +1,6 @@
 """Many games in progress, advanced together."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -19,6 +20,7 @@ from pgn_pipeline.rules.san import LONGEST_SAN, read_move, write_san
 from pgn_pipeline.rules.sequences import Games, Ragged
 
 PLY_LIMIT = 180  # a draw at move 90, as in the paper
+_NOT_A_MOVE = re.compile(r"(?<![^\s,])\d+\s*[.…]+|[,*]|\b(?:1-0|0-1|1/2-1/2)\b")
 
 
 class LiveGames:
@@ -66,8 +68,8 @@ class Turns:
 
     @classmethod
     def after(cls, openings: Sequence[str]) -> Self:
-        """The turns that follow these moves, such as `e4 e5 Nf3`."""
-        lines = [opening.split() for opening in openings]
+        """The turns that follow these moves, such as `e4 e5 Nf3` or `1. e4 e5 2. Nf3`."""
+        lines = [_NOT_A_MOVE.sub(" ", opening).split() for opening in openings]
         games = LiveGames(len(lines), max(PLY_LIMIT, *(len(line) + 1 for line in lines)))
         for ply in range(max(map(len, lines))):
             going = cls(games, np.flatnonzero([len(line) > ply for line in lines]))
@@ -77,6 +79,13 @@ class Turns:
                 raise InputError(f"{lines[slot][ply]!r} is not a legal move at ply {ply + 1}.")
             games.push(going.slots, moves)
         return cls(games, np.arange(len(lines)))
+
+    @classmethod
+    def still_going_after(cls, openings: Sequence[str]) -> Self:
+        turns = cls.after(openings)
+        if not turns.games.legal_counts.all():
+            raise InputError("The game is over after these moves, so there is no next one.")
+        return turns
 
     @classmethod
     def following(cls, openings: Games) -> Self:

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from pgn_pipeline.errors import UserError
-from transcendence.cli import games, matches, models, studies
+from transcendence.cli import analyses, games, matches, models, studies
 
 app = typer.Typer(
     help="Can a model trained only on weak players' games outplay all of them? Begin with `transcend study`.",
@@ -27,7 +27,7 @@ app.command("arena")(matches.arena)
 app.command("rate")(matches.rate)
 app.command("ladder")(matches.ladder)
 app.command("uci")(matches.uci)
-app.add_typer(studies.analyze, name="analyze")
+app.add_typer(analyses.analyze, name="analyze")
 
 
 def main() -> None:

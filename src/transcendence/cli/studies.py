@@ -1,24 +1,21 @@
-"""Commands that run studies and analyses."""
+"""The command that runs a study."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
 from pgn_pipeline.errors import SettingError
 from transcendence.cli.terminal import (
     AsJson,
     Device,
     Out,
-    Seed,
     StockfishPath,
     print_json,
     print_table,
     showing_progress,
 )
-
-analyze = Typer(help="Look at why a model plays as it does.", no_args_is_help=True)
 
 
 def study(
@@ -92,32 +89,3 @@ def study(
             ],
         )
         print(f"\nReport: {out / REPORT_FILE}")
-
-
-@analyze.command()
-def states(
-    model: Annotated[Path, Option(help="A training folder or checkpoint.")],
-    corpus: Annotated[Path, Option(help="Its test split gives the positions.")],
-    out: Out,
-    positions: Annotated[int, Option(help="How many to map.")] = 1000,
-    seed: Seed = 0,
-    stockfish: StockfishPath = None,
-    device: Device = None,
-    as_json: AsJson = False,
-) -> None:
-    """Map the last layer's hidden states by t-SNE, coloured by win probability."""
-    with showing_progress() as progress:
-        from chessformer.model import Model
-        from pgn_pipeline.corpus import Corpus
-        from transcendence.analyses import analyze_states
-
-        summary = analyze_states(
-            {model.absolute().name: Model.load(model, device)}, Corpus.open(corpus), out, positions=positions,
-            seed=seed, stockfish=stockfish, progress=progress,
-        )  # fmt: skip
-    if as_json:
-        print_json(summary)
-    else:
-        print(
-            f"Mapped {summary['positions']:,} positions, judged by {summary['judge']}: {out / 'states.png'}"
-        )

@@ -1,0 +1,26 @@
+"""Means with 95% intervals."""
+
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pgn_pipeline.rules.jit import Floats, Ints
+
+
+class Estimate(TypedDict):
+    mean: float
+    low: float | None  # None where a single game gives no interval
+    high: float | None
+
+
+def mean_of(values: Floats, games: Ints | None = None) -> Estimate:
+    """Values from the same game are not independent, so each game counts as one draw."""
+    mean = float(np.mean(values))
+    groups = np.arange(len(values)) if games is None else np.unique(games, return_inverse=True)[1]
+    totals = np.bincount(groups, values - mean)
+    if len(totals) < 2:
+        return Estimate(mean=mean, low=None, high=None)
+    error = np.sqrt(np.sum(totals**2) * len(totals) / (len(totals) - 1)) / len(values)
+    margin = float(stdtrit(len(totals) - 1, 0.975) * error)
+    return Estimate(mean=mean, low=mean - margin, high=mean + margin)
