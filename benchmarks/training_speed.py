@@ -3,7 +3,7 @@
 transcend filter 2013-dump.pgn.zst --out runs/2013
 python benchmarks/training_speed.py runs/2013 --work runs/speed --out benchmarks
 
-It takes about three hours, and goes on from the runs that --work holds. On a machine with cores to
+It takes about four hours, and goes on from the runs that --work holds. On a machine with cores to
 spare, start several copies under `taskset`, each with other --groups.
 """
 
@@ -63,6 +63,7 @@ RUNS = [
     papers(10, 3, 64, 0.007, 1),
     papers(10, 4, 128, 0.003, 1),
     papers(60, 4, 128, 0.003, 2),
+    papers(60, 4, 96, 0.005, 1),
     Run("prototype", "prototype-20min", PROTOTYPE, 20, EVERY_PATCH),
     *(Run("ours", f"micro-{s}s-seed{n}", MICRO, s / 60, seed=n) for s in (3.4, 5) for n in range(3)),
     *(Run("ours", f"tiny-{s}s-seed{seed}", TINY, s / 60, seed=seed) for s in (9, 30) for seed in range(3)),

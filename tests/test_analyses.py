@@ -16,10 +16,10 @@ from scipy.stats import entropy, ttest_1samp
 
 from arena.analysis import boards
 from arena.analysis.estimates import mean_of
-from arena.analysis.favor import decisions, reached_in_play
+from arena.analysis.favor import decisions, favor_findings, reached_in_play
 from arena.analysis.humans import humans_findings
 from arena.analysis.judge import CACHE_VARIABLE, Judge, chances_by_material, win_probability
-from arena.analysis.positions import Positions, policy
+from arena.analysis.positions import Positions, held_out_games, policy
 from arena.analysis.probes import Probes, square_contents
 from arena.analysis.states import states_by_layer
 from arena.engines import to_chess
@@ -27,8 +27,10 @@ from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
 from chessformer.blocks import Span
 from oracle import board_after, move_of, random_game, sans, stored
+from pgn_pipeline.corpus import Split
 from pgn_pipeline.errors import FolderError, InputError, SettingError
 from pgn_pipeline.filtering import filter_games
+from pgn_pipeline.records import moves_of
 from pgn_pipeline.rules.moves import NO_MOVE
 from pgn_pipeline.rules.sequences import replay
 from toys import TOYS, stopping_at
@@ -123,8 +125,11 @@ def test_evaluations_are_kept_by_position_engine_and_limit(judge, positions, tmp
     )
     assert np.array_equal(judge.centipawns(some, stopping_at(0, pytest.fail)), first)
     assert not np.array_equal(replace(judge, depth=1).centipawns(some), first)
+    (wrapper := tmp_path / "another").write_text(f"#!/bin/sh\nexec {judge.program}\n")
+    wrapper.chmod(0o755)
+    assert np.array_equal(Judge.find(wrapper, 3).centipawns(some[::-1]), first[::-1])
     with sqlite3.connect(tmp_path / "cache.sqlite") as cache:
-        assert cache.execute("SELECT COUNT(*) FROM evaluations").fetchone() == (2 * len(set(some.fens)),)
+        assert cache.execute("SELECT COUNT(*) FROM evaluations").fetchone() == (3 * len(set(some.fens)),)
     (tmp_path / "cache.sqlite").write_text("no database" * 100)
     with pytest.raises(InputError, match="Delete it"):
         judge.centipawns(some)
@@ -139,12 +144,26 @@ def test_favor_worked_by_hand():
     reward, at_1 = (9 * WON + 12.5 + 2 * (1 - WON)) / 36, 0.3 * WON + 0.25 + 0.2 * (1 - WON)
     assert found == pytest.approx(
         {
-            "reward": reward, "reward_at_1": at_1, "favor": reward - at_1, "illegal": 0.2,
+            "reward": reward, "reward_at_1": at_1, "favor": reward - at_1, "illegal": 0.2, "decided": 0,
             "among_engines_top_1": 9 / 36, "among_engines_top_3": 1, "among_engines_top_5": 1,
             "at_1_among_engines_top_1": 0.3, "at_1_among_engines_top_3": 1, "at_1_among_engines_top_5": 1,
             "engines_move_in_top_1": 0, "engines_move_in_top_3": 1, "engines_move_in_top_5": 1,
         }
     )  # fmt: skip
+
+
+def test_decided_positions_do_not_make_a_gain_look_concentrated():
+    favors, decided = np.array([0.3] * 2 + [0.1] * 14 + [-0.5] * 4 + [0] * 80), np.arange(100) >= 20
+    table = pa.table(
+        {"game": range(100), "ply": [0] * 100, "fen": [""] * 100, "favor": favors, "decided": 1.0 * decided}
+    )
+    assert favor_findings(table)["share_of_the_few"] == pytest.approx(0.6 / 2)
+
+
+def test_held_out_games_are_none_that_a_model_trains_on(corpus):
+    trained = {moves.tobytes() for table in corpus.only(Split.TRAINING).tables() for moves in moves_of(table)}
+    held_out = {moves.tobytes() for moves in moves_of(held_out_games(corpus, 1000))}
+    assert len(held_out) > 30 and not held_out & trained
 
 
 def test_favor_is_taken_where_the_cold_model_is_to_move(models, judge, tmp_path):
@@ -208,7 +227,7 @@ def test_a_lead_lasts_until_the_first_stage_that_does_not_show_it():
     games, plies = np.divmod(np.arange(2000), 100)
     leads = np.where((plies < 30) | (plies >= 60), 0.1, -0.1) + np.random.default_rng(0).normal(0, 0.01, 2000)
     columns = {"game": games, "ply": plies, "model_reward": leads, "human_reward": 0.0 * plies}
-    found = humans_findings(pa.table(columns | {"rating": pa.nulls(2000, pa.int16())}))
+    found = humans_findings(pa.table(columns | {"rating": pa.nulls(2000, pa.int16())}), [])
     assert found["ahead_for_plies"] == 30 and found["by_rating"] == []
 
 
@@ -234,7 +253,7 @@ def test_a_noisier_crowd_is_more_diverse_and_a_model_is_as_diverse_as_its_data(c
     summary = analyze_diversity(corpus, tmp_path, models=models["moves"], samples=20)
     _, everyone, model = summary["findings"]
     assert summary["caps"] == [200, 400] and everyone["difference_from_first"]["high"] < 0
-    assert model["entropy"]["mean"] == pytest.approx(everyone["entropy"]["mean"], abs=0.15)
+    assert model["entropy"]["mean"] == pytest.approx(everyone["entropy"]["mean"], abs=0.06)
 
 
 def test_probes_read_what_is_there_and_gain_nothing_from_knowing_the_game(positions):

@@ -10,7 +10,8 @@ from arena.simulate import Member, simulate
 from pgn_pipeline.errors import FolderError, InputError, SettingError
 from pgn_pipeline.export import export
 from transcendence import study
-from transcendence.recipe import built_in_recipes, load_recipe
+from transcendence.recipe import load_recipe
+from transcendence.recipe_files import built_in_recipes
 from transcendence.study import run_study, study_cost
 
 TOY_CROWD = {
@@ -166,7 +167,7 @@ def test_a_recipes_errors_name_the_key(changes, message):
 def test_a_recipe_saved_on_windows_finds_its_games_beside_it(tmp_path):
     (tmp_path / "mine.toml").write_bytes('\ufeff[data]\r\ncaps = [1200]\r\npaths = ["é.pgn"]\r\n'.encode())
     assert load_recipe(tmp_path / "mine.toml").data.paths == [str(tmp_path / "é.pgn")]
-    assert [load_recipe(name).seed for name in built_in_recipes()] == [0, 0, 0]
+    assert {load_recipe(name).seed for name in built_in_recipes()} == {0}
 
 
 def test_a_recipes_own_keys_come_before_its_protocols():

@@ -15,6 +15,7 @@ from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import SETTINGS, Json, digest, fingerprint, read_json, replacing, write_json
 from pgn_pipeline.records import SCHEMA, Table, moves_of
 from pgn_pipeline.rules.hashing import hash_rows
+from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.sequences import Games, replay
 
 FORMAT_VERSION = 1
@@ -55,6 +56,12 @@ def under_cap(games: Table, cap: int) -> pa.ChunkedArray:
     return pc.less_equal(higher_ratings(games), cap)
 
 
+def _hashes(games: Table) -> Ints:
+    moves, keys = moves_of(games), np.zeros(len(games), np.int64)
+    hash_rows(moves.values, moves.offsets, keys)
+    return keys
+
+
 def shard_path(folder: Path, number: int) -> Path:
     return folder / f"part-{number:05}.parquet"
 
@@ -90,6 +97,7 @@ class Corpus:
     manifest: Json
     cap: int | None = None
     split: Split | None = None
+    thinning: int | None = None  # the highest hash of a training game that is kept
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
@@ -110,9 +118,20 @@ class Corpus:
     def only(self, split: Split) -> Self:
         return replace(self, split=split)
 
+    def thinned_like(self, smaller: Self) -> Self:
+        """With as many training games as that corpus, picked by their hashes. Held-out games all stay."""
+        own, other = (
+            np.concatenate([_hashes(table) for table in each.only(Split.TRAINING).tables(["moves"])])
+            for each in (self, smaller)
+        )
+        return (
+            replace(self, thinning=int(np.sort(own)[len(other) - 1])) if 0 < len(other) < len(own) else self
+        )
+
     @property
     def fingerprint(self) -> str:
-        return f"{digest([shard['sha256'] for shard in self.manifest['shards']]):016x}"
+        shards = [shard["sha256"] for shard in self.manifest["shards"]]
+        return f"{digest(shards if self.thinning is None else [*shards, self.thinning]):016x}"
 
     def groups(self) -> list[Group]:
         return [
@@ -132,9 +151,11 @@ class Corpus:
         if self.cap is not None:
             table = table.filter(under_cap(table, self.cap))
         if self.split is not None:
-            moves, keys = moves_of(table), np.zeros(len(table), np.int64)
-            hash_rows(moves.values, moves.offsets, keys)
-            table = table.filter(np.isin(keys % _FOLDS, self.split.value))
+            keys = _hashes(table)
+            kept = np.isin(keys % _FOLDS, self.split.value)
+            if self.thinning is not None and self.split is Split.TRAINING:
+                kept &= keys <= self.thinning
+            table = table.filter(kept)
         return table.select(columns)
 
     def tables(self, columns: list[str] = SCHEMA.names) -> Iterator[Table]:

@@ -4,9 +4,7 @@ import functools
 import itertools
 import logging
 import math
-import platform
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
 from arena import ladder
@@ -19,7 +17,7 @@ from arena.players.specs import parse_player
 from arena.ratings.likelihood import lead
 from arena.tournament import Match, MatchResult, open_tournament
 from chessformer.checkpoints import MODEL_FILE
-from chessformer.devices import choose_device, describe_hardware, sharing_cores
+from chessformer.devices import side_by_side
 from chessformer.held_out import tokens_per_ply
 from chessformer.model import Model
 from chessformer.training import Training, read_metrics, train
@@ -28,7 +26,7 @@ from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import claim, write_json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.sources import find_inputs
-from pgn_pipeline.workers import cores, local_executor, team_size
+from pgn_pipeline.workers import team_size
 from transcendence.analyses.quick import quick_analyses
 from transcendence.cost import Cost, estimate_cost
 from transcendence.recipe import LADDER, Recipe
@@ -41,12 +39,12 @@ from transcendence.summary import (
     ModelSummary,
     Summary,
     TemperatureRow,
+    provenance,
 )
-from transcendence.teachers import Cap, Teachers, real_teachers, simulated_teachers
+from transcendence.teachers import Cap, Teachers, real_teachers, recipe_player, simulated_teachers
 from transcendence.wording import cap_title
 
 _log = logging.getLogger(__name__)
-_LIBRARIES = ("chess-transcendence", "torch", "numba", "numpy", "chess", "scikit-learn")
 
 
 def study_cost(recipe: Recipe, *, stockfish: Path | None = None, device: str | None = None) -> Cost:
@@ -73,7 +71,8 @@ def run_study(
             "Stockfish was not found, so only the built-in players can be met. %s", HOW_TO_GET_STOCKFISH
         )
     study = _Study(recipe, out, stockfish, device, progress, _named_opponents(recipe, stockfish))
-    crowd = [parse_player(spec, stockfish=stockfish) for spec in recipe.crowd.players] if recipe.crowd else []
+    specs, places = (recipe.crowd.players, recipe.crowd.paths) if recipe.crowd else ([], [])
+    crowd = [recipe_player(spec, places, stockfish, device) for spec in specs]
     if not (out / SUMMARY_FILE).exists():
         _log.info("%s", estimate_cost(recipe, study.opponents, device))
     if recipe.data and not recipe.data.paths:
@@ -83,14 +82,15 @@ def run_study(
 
     sources = find_inputs(recipe.data.paths, out) if recipe.data else []
     settings = {
-        **recipe.model_dump(exclude={"description", "data"}),
-        "data": recipe.data and {"caps": recipe.data.caps, **recipe.data.criteria},
+        **recipe.model_dump(exclude={"description": True, "data": True, "crowd": {"paths"}}),
+        "data": recipe.data and recipe.data.model_dump(exclude={"paths", "partial"}, exclude_defaults=True),
         "inputs": [source.identity for source in sources],
         "stockfish": stockfish and engine_name(stockfish),
     }
     with claim(out, "study", settings):
         if recipe.crowd:
             teachers = simulated_teachers(recipe.crowd, crowd, out, recipe.seed, stockfish, progress)
+            recipe = recipe.changed(crowd=recipe.crowd.changed(paths=[]))
         elif recipe.data:
             teachers = real_teachers(recipe.data, sources, out, progress)
             # The summary is for sharing, so it names the files and not where they were.
@@ -122,18 +122,16 @@ class _Study:
 
     def run(self, teachers: Teachers) -> Summary:
         recipe, corpus, caps = self.recipe, teachers.corpus, teachers.caps
-        held_out_games(corpus, recipe.report.positions)  # too few is an error, better met before training
-        # Small models use a CPU better side by side than one after another with all its cores.
-        together = min(len(caps), 2 * cores()) if choose_device(self.device).type == "cpu" else 1
-        with sharing_cores(together), local_executor(together) as executor:
-            trainings = list(executor.map(functools.partial(self._train, corpus), caps))
+        if recipe.report.analyses:
+            held_out_games(corpus, recipe.report.positions)  # too few is an error, better met before training
+        trainings = side_by_side(functools.partial(self._train, corpus, caps[0]), caps, self.device)
         models = {cap.rating: Model.load(self._folder(cap), self.device) for cap in caps}
         summaries = [
             self._judge(cap, models[cap.rating], training)
             for cap, training in zip(caps, trainings, strict=True)
         ]
         titled = {cap_title(rating): model for rating, model in models.items()}
-        analyses = quick_analyses(
+        analyses, left_out = quick_analyses(
             titled, corpus, list(models), recipe, self.out, self.stockfish, self.progress
         )
         architecture = recipe.training.resolved().architecture
@@ -146,26 +144,23 @@ class _Study:
             corpus={key: corpus.manifest[key] for key in ("sources", "read", "kept", "skipped")},
             states_judge=analyses.get("states", {}).get("judge", ""),
             analyses=analyses,
+            analyses_left_out=left_out,
             recipe=recipe,
             seed=recipe.seed,
-            versions={
-                "python": platform.python_version(),
-                **{library: version(library) for library in _LIBRARIES},
-                "stockfish": engine_name(self.stockfish) if self.stockfish else None,
-                "ladder measured with": ladder.calibration()["stockfish"],
-            },
-            hardware=describe_hardware(choose_device(self.device)),
+            **provenance(self.stockfish, self.device),
         )
 
     def _folder(self, cap: Cap) -> Path:
         return self.out / "models" / cap.name
 
-    def _train(self, corpus: Corpus, cap: Cap) -> Training:
+    def _train(self, corpus: Corpus, lowest: Cap, cap: Cap) -> Training:
         games, preset, passes = (
             corpus.capped(cap.rating),
             self.recipe.training.resolved(),
             self.recipe.training.max_passes,
         )
+        if self.recipe.data and self.recipe.data.equal_games:
+            games = games.thinned_like(corpus.capped(lowest.rating))
         steps = preset.optimisation.steps
         if passes:
             training = games.only(Split.TRAINING)

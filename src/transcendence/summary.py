@@ -1,18 +1,25 @@
 """What a study found, as it is saved in `summary.json`. The figures and the report are made from this."""
 
+import platform
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel
 
+from arena import ladder
+from arena.engines import engine_name
 from arena.measure import Measurement
 from arena.ratings.likelihood import Rating
 from arena.tournament import MatchResult
+from chessformer.devices import choose_device, describe_hardware
 from chessformer.presets import Decoding, TemperaturePer
 from chessformer.training import Training
 from transcendence.recipe import Recipe
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
+_LIBRARIES = ("chess-transcendence", "torch", "numba", "numpy", "chess", "scikit-learn")
 
 
 class MatchRow(BaseModel):
@@ -100,7 +107,18 @@ class Summary(BaseModel):
     corpus: dict[str, Any]
     states_judge: str
     analyses: dict[str, dict[str, Any]] = {}  # each kind's own summary
+    analyses_left_out: dict[str, str] = {}  # with the reasons
     recipe: Recipe
     seed: int
     versions: dict[str, str | None]
     hardware: dict[str, str | int]
+
+
+def provenance(stockfish: Path | None, device: str | None) -> dict[str, Any]:
+    versions = {
+        "python": platform.python_version(),
+        **{library: version(library) for library in _LIBRARIES},
+        "stockfish": engine_name(stockfish) if stockfish else None,
+        "ladder measured with": ladder.calibration()["stockfish"],
+    }
+    return {"versions": versions, "hardware": describe_hardware(choose_device(device))}

@@ -1,10 +1,14 @@
 """A study's first stage: the games to learn from, the caps, and the best player under each."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from arena.maia.files import NAMES, find_maia
 from arena.measure import Measurement, measure
 from arena.players.base import Player
+from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import InputError, SettingError
@@ -29,6 +33,21 @@ class Teachers:
     corpus: Corpus
     caps: list[Cap]
     crowd: list[Measurement]  # weakest first
+
+
+def recipe_player(
+    spec: str, places: Sequence[Path | str], stockfish: Path | None, device: str | None, **options: object
+) -> Player:
+    """A recipe may write `maia:maia-1100`, for a network that is in these places or else is fetched."""
+    head, comma, rest = spec.partition(",")
+    name = head.strip().removeprefix("maia:")
+    if name not in NAMES:
+        return parse_player(spec, stockfish=stockfish, **options)
+    player = parse_player(
+        f"maia:{find_maia(name, places)}{comma}{rest}", stockfish=stockfish, device=device, **options
+    )
+    player.name = re.sub(r"maia:.*\.pb\.gz", f"maia:{name}", player.name)  # results are shared, and paths not
+    return player
 
 
 def real_teachers(data: Data, sources: list[Source], out: Path, progress: Progress) -> Teachers:

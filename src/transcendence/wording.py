@@ -6,8 +6,8 @@ from pgn_pipeline.folders import Json
 from transcendence.summary import ModelSummary, Summary
 
 FAVOR_HEADER = (
-    "Temperature", "Expected reward, %", "Gain over temperature 1", "Gains in the best tenth",
-    "Among Stockfish's top 1 / 3 / 5, %", "The same at temperature 1", "Illegal, %",
+    "Temperature", "Expected reward, %", "Gain over temperature 1", "Decided", "Gains in the best tenth",
+    "Among Stockfish's top 1 / 3 / 5, %", "The same at 1", "Illegal at 1",
 )  # fmt: skip
 
 
@@ -37,10 +37,14 @@ def signed(lead: Rating) -> str:
 
 
 def estimate(found: Estimate, style: str = ".1f", scale: float = 100) -> str:
+    """Without a mean, as after a clean sweep, it is a bound."""
     mean, low, high = (
-        format(scale * (each or 0), style) for each in (found["mean"], found["low"], found["high"])
+        None if each is None else format(scale * each, style)
+        for each in (found["mean"], found["low"], found["high"])
     )
-    return mean if low == high else f"{mean} ({low} to {high})" if found["low"] is not None else mean
+    if mean is None:
+        return f"above {low}" if low else f"below {high}" if high else "not measured"
+    return mean if low == high else f"{mean} ({low} to {high})"
 
 
 def favor_row(row: Json) -> list[str]:
@@ -50,15 +54,20 @@ def favor_row(row: Json) -> list[str]:
     few = row["share_of_the_few"]
     return [
         f"{row['temperature']:g}", estimate(row["reward"]), estimate(row["favor"], "+z.2f"),
-        "" if few is None else f"{few:.0%}", tops("among_engines_top"), tops("at_1_among_engines_top"),
-        f"{100 * row['illegal']['mean']:.1f}",
+        f"{row['decided']['mean']:.0%}", "" if few is None else f"{few:.0%}", tops("among_engines_top"),
+        tops("at_1_among_engines_top"), f"{row['illegal']['mean']:.1%}",
     ]  # fmt: skip
 
 
 def ahead_until(row: Json) -> str:
-    return (
-        f"up to move {(row['ahead_for_plies'] + 1) // 2}" if row["ahead_for_plies"] else "not from the start"
-    )
+    plies, firsts = row["ahead_for_plies"], [stage["first"] for stage in row["by_ply"]]
+    if plies in firsts:  # the stage that ended the lead was measured
+        return f"up to move {plies // 2}" if plies else "not from the start"
+    return f"to move {(plies + 1) // 2} at least" if plies else "too few games to tell"
+
+
+def players_met(cap: int | None) -> str:
+    return "players of any rating" if cap is None else f"players rated {cap} or less"
 
 
 def verdict(model: ModelSummary) -> str:

@@ -36,7 +36,8 @@ def usual_caps(corpus: Corpus) -> Sequence[int | None]:
     )
     if not len(ratings):
         return [None]
-    sizes = [np.sum(ratings <= cap) for cap in _PAPERS_CAPS]
+    scale = max(1, corpus.size().games / _MOST_GAMES)
+    sizes = [scale * np.sum(ratings <= cap) for cap in _PAPERS_CAPS]
     if _ENOUGH_GAMES <= sizes[0] < sizes[1] < sizes[2]:
         return _PAPERS_CAPS
     caps = [int(ratings.max())]

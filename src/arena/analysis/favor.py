@@ -20,6 +20,7 @@ from pgn_pipeline.rules.sequences import replay
 
 TOP = (1, 3, 5)
 FEW = 0.1  # of the positions
+_DECIDED = 0.45  # from an even chance. There a move hardly matters, which would pass for a concentrated gain
 _POSITIONS_PER_GAME = 5
 
 
@@ -55,6 +56,7 @@ def decisions(log_probs: Floats, centipawns: Floats, temperature: float) -> dict
     reward, at_1 = (expected_reward(log_probs, centipawns, t) for t in (temperature, 1))
     columns = {
         "reward": reward, "reward_at_1": at_1, "favor": reward - at_1,
+        "decided": 1.0 * (np.abs(at_1 - 0.5) > _DECIDED),
         "illegal": np.maximum(0, 1 - np.exp(log_probs).sum(1)),
     }  # fmt: skip
     chances, chances_at_1 = policy(log_probs, temperature), policy(log_probs, 1)
@@ -77,8 +79,13 @@ def favor_table(
     return pa.table({"game": positions.rows, "ply": positions.plies, "fen": positions.fens, **columns})
 
 
+def open_favors(table: Table) -> Floats:
+    """In the positions that are not yet decided."""
+    return np.asarray(table["favor"].to_numpy()[table["decided"].to_numpy() == 0])
+
+
 def favor_findings(table: Table) -> Json:
-    games, gains = table["game"].to_numpy(), np.sort(np.maximum(table["favor"].to_numpy(), 0))[::-1]
+    games, gains = table["game"].to_numpy(), np.sort(np.maximum(open_favors(table), 0))[::-1]
     measures = table.drop_columns(["game", "ply", "fen"])
     return {
         "positions": len(table),

@@ -19,9 +19,9 @@ from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.sequences import replay
 
-_STAGES = (0, 10, 20, 30, 40, 60, 80)  # the plies at which they begin
+STAGES = (0, 10, 20, 30, 40, 60, 80)  # the plies at which they begin
 _MOST_BANDS = 8
-_FEWEST_GAMES = 5  # in a band or a stage, for it to be reported
+FEWEST_GAMES = 5  # in a band or a stage, for it to be reported
 
 
 def humans_table(
@@ -50,8 +50,8 @@ def humans_table(
     )
 
 
-def humans_findings(table: Table) -> Json:
-    """From the rows of one temperature."""
+def humans_findings(table: Table, bands: Sequence[int]) -> Json:
+    """From the rows of one temperature. `bands` holds the edges of the bands of rating."""
     games, plies, ratings = (table[name].to_numpy() for name in ("game", "ply", "rating"))
     leads = table["model_reward"].to_numpy() - table["human_reward"].to_numpy()
 
@@ -65,26 +65,26 @@ def humans_findings(table: Table) -> Json:
                 "lead": mean_of(leads[rows], games[rows]),
             }
             for a, b, rows in ranges
-            if len(np.unique(games[rows])) >= _FEWEST_GAMES
+            if len(np.unique(games[rows])) >= FEWEST_GAMES
         ]
 
-    by_ply = groups(plies, [*(ply for ply in _STAGES if ply <= plies.max()), plies.max() + 1])
+    by_ply = groups(plies, [*(ply for ply in STAGES if ply <= plies.max()), plies.max() + 1])
     ahead = 0
     for stage in by_ply:
         if stage["first"] == ahead and stage["lead"]["low"] > 0:
-            ahead = stage["last"] + 1
+            ahead = min(stage["last"], STAGES[-1]) + 1  # the last stage has no end, so only its start counts
     return {
         "positions": len(table),
         "games": len(np.unique(games)),
         "lead": mean_of(leads, games),
-        "by_rating": groups(ratings, _band_edges(ratings[~np.isnan(ratings)])),
+        "by_rating": groups(ratings, bands),
         "by_ply": by_ply,
         "ahead_for_plies": ahead,
     }
 
 
-def _band_edges(ratings: NDArray[np.number]) -> list[float]:
-    if not len(ratings):
+def band_edges(table: Table) -> list[int]:
+    if not len(ratings := table["rating"].drop_null().to_numpy()):
         return []
     low, high = int(ratings.min()), int(ratings.max())
     width = 100 * ((high - low) // (100 * _MOST_BANDS) + 1)

@@ -29,16 +29,17 @@ from arena.engines import (
 )
 from arena.players.experts import PIECE_VALUES
 from pgn_pipeline.errors import InputError, SettingError
-from pgn_pipeline.folders import fingerprint
+from pgn_pipeline.folders import Json, fingerprint
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.rules.jit import Floats
 from pgn_pipeline.rules.moves import NO_MOVE
 from pgn_pipeline.workers import cores, local_executor, map_ahead, stop_if_abandoned
 
 CACHE_VARIABLE = "TRANSCEND_EVALUATIONS"
-DEPTH, MOST_DEPTH = 8, 30
+DEPTH, MOST_DEPTH = 6, 30  # the first for scoring every move
 _LOGITS_PER_CENTIPAWN, _MOST_CENTIPAWNS = 0.00368208, 1000
 _FEWEST_PER_TASK = 16  # starting an engine takes as long as several searches
+_WANTED = chess.engine.INFO_BASIC | chess.engine.INFO_SCORE | chess.engine.INFO_PV
 
 Scores = dict[str, int]  # the mover's centipawns, by move in UCI
 
@@ -70,9 +71,11 @@ class Judge:
             raise EngineError(f"This analysis needs Stockfish to judge moves. {HOW_TO_GET_STOCKFISH}")
         return cls(program, depth)
 
-    @property
-    def name(self) -> str:
-        return f"{engine_name(self.program)} at depth {self.depth}"
+    @functools.cached_property
+    def settings(self) -> Json:
+        """All that its answers depend on."""
+        name = f"{engine_name(self.program)} at depth {self.depth}"
+        return {"judge": name, "judge_build": fingerprint(self.program)[:16]}
 
     def whites_chances(self, positions: Positions, progress: Progress = silent) -> Floats:
         best = np.array(
@@ -94,46 +97,53 @@ class Judge:
     def scores(self, fens: list[str], progress: Progress = silent, *, every_move: bool) -> list[Scores]:
         """Of every legal move, or of the best."""
         keys = [fen.rpartition(" ")[0] for fen in fens]  # the move's number changes nothing
-        search = f"{self.name}, build {fingerprint(self.program)[:16]}, {'all' if every_move else 'best'}"
+        search = json.dumps(self.settings | {"every_move": every_move})
         with _opened_cache() as cache:
             query = "SELECT scores FROM evaluations WHERE search = ? AND position = ?"
             known = {key: text for key in keys for [text] in cache.execute(query, (search, key))}
-            wanted = [key for key in dict.fromkeys(keys) if key not in known]
-            size = min(max(_FEWEST_PER_TASK, math.ceil(len(wanted) / cores())), 200 if every_move else 2000)
+        if wanted := [key for key in dict.fromkeys(keys) if key not in known]:
+            most = _FEWEST_PER_TASK + ((300 if every_move else 2000) >> max(0, self.depth - DEPTH))
+            size = min(max(_FEWEST_PER_TASK, math.ceil(len(wanted) / cores())), most)
             tasks = [wanted[first : first + size] for first in range(0, len(wanted), size)]
-            if tasks:
-                progress("asking Stockfish", 0, len(tasks))
+            progress("asking Stockfish", 0, len(tasks))
             with local_executor() as executor:
-                results = map_ahead(executor, functools.partial(self._search, every_move), tasks)
+                results = map_ahead(
+                    executor, functools.partial(self._search_and_keep, search, every_move), tasks
+                )
                 for done, found in enumerate(results, 1):
-                    with cache:
-                        rows = [(search, *each) for each in found.items()]
-                        cache.executemany("INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?)", rows)
                     known |= found
                     progress("asking Stockfish", done, len(tasks))
         return [json.loads(known[key]) for key in keys]
 
-    def _search(self, every_move: bool, keys: list[str]) -> dict[str, str]:
-        found, wanted = {}, chess.engine.INFO_BASIC | chess.engine.INFO_SCORE | chess.engine.INFO_PV
-        with running(self.program) as engine:
-            # Each search is a new game, so that none depends on another. A small table is quick to clear.
-            engine.configure({"Hash": 2 ** max(1, self.depth // 2 - 3)})
-            for key in keys:
-                stop_if_abandoned()
-                board = chess.Board(f"{key} 1")
-                count = board.legal_moves.count() if every_move else 1
-                lines = engine.analyse(
-                    board, limit_by_depth(self.depth), multipv=count, info=wanted, game=key
-                )
-                scores = {
-                    line["pv"][0].uci(): line["score"].relative.score(mate_score=100 * _MOST_CENTIPAWNS)
-                    for line in lines
-                    if line.get("pv") and line.get("depth", 0) >= self.depth
-                }
-                if len(scores) != count:
-                    raise chess.engine.EngineError(f"it did not finish its search of {board.fen()}")
-                found[key] = json.dumps(scores, separators=(",", ":"))
+    def _search_and_keep(self, search: str, every_move: bool, keys: list[str]) -> dict[str, str]:
+        found: dict[str, str] = {}
+        try:
+            with running(self.program) as engine:
+                engine.configure(
+                    {"Hash": 2 ** min(8, max(1, self.depth // 2 - 3))}
+                )  # small is quick to clear
+                for key in keys:
+                    stop_if_abandoned()
+                    found[key] = json.dumps(self._search(engine, key, every_move), separators=(",", ":"))
+        finally:
+            with _opened_cache() as cache, cache:
+                rows = [(search, *each) for each in found.items()]
+                cache.executemany("INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?)", rows)
         return found
+
+    def _search(self, engine: chess.engine.SimpleEngine, key: str, every_move: bool) -> Scores:
+        """As a new game, so that no search depends on another."""
+        board = chess.Board(f"{key} 1")
+        count = board.legal_moves.count() if every_move else 1
+        lines = engine.analyse(board, limit_by_depth(self.depth), multipv=count, info=_WANTED, game=key)
+        scores = {
+            line["pv"][0].uci(): line["score"].relative.score(mate_score=100 * _MOST_CENTIPAWNS)
+            for line in lines
+            if line.get("pv") and line.get("depth", 0) >= self.depth
+        }
+        if len(scores) != count:
+            raise chess.engine.EngineError(f"it did not finish its search of {board.fen()}")
+        return scores
 
 
 @contextmanager
@@ -146,7 +156,7 @@ def _opened_cache() -> Iterator[sqlite3.Connection]:
             columns = "search, position, scores, PRIMARY KEY (search, position)"
             cache.execute(f"CREATE TABLE IF NOT EXISTS evaluations ({columns})")
             yield cache
-    except (sqlite3.Error, PermissionError) as error:
+    except (sqlite3.Error, OSError) as error:
         raise InputError(
             f"The cache of evaluations, {path}, cannot be used ({error}). "
             f"Delete it, or name another file in {CACHE_VARIABLE}."

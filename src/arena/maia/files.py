@@ -3,7 +3,10 @@
 import gzip
 import io
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
+
+import platformdirs
 
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import replacing
@@ -32,6 +35,18 @@ def download_maia(name: str, out: Path | str) -> Path:
         with replacing(path) as draft:
             draft.write_bytes(content)
     return path
+
+
+def find_maia(name: str, places: Sequence[Path | str]) -> Path:
+    """The network among these files and folders; or, with none given, from the user's cache or the web."""
+    if not places:
+        return download_maia(name, platformdirs.user_cache_path("chess-transcendence"))
+    for place in (Path(each).expanduser() for each in places):
+        for path in [place] if place.name == name + _SUFFIX else sorted(place.rglob(name + _SUFFIX)):
+            return path
+    raise SettingError(
+        f"{name}{_SUFFIX} is not in {', '.join(map(str, places))}. Leave out --data to download it."
+    )
 
 
 def how_to_get(path: Path) -> str:

@@ -10,13 +10,14 @@ from typing import Self
 import numpy as np
 
 from pgn_pipeline.errors import SettingError
-from pgn_pipeline.rules.jit import Ints
+from pgn_pipeline.rules.jit import Floats, Ints
 from pgn_pipeline.rules.live import Turns
+from pgn_pipeline.rules.moves import NO_MOVE
 
 # Dice streams. Decoding rules count up from zero.
 RANDOM_MOVE, SLIP, TIE_BREAK, OPENING = -1, -2, -3, -4
 REPLAY = -(2**30)  # in place of a move: the player broke down, so the game is void and begins again
-_NEARLY_GREEDY, _ENOUGH_NOISE = 0.25, 0.05
+_NEARLY_GREEDY = 0.25
 
 
 class Player(ABC):
@@ -35,6 +36,10 @@ class Player(ABC):
     @abstractmethod
     def choose(self, turns: Turns) -> Ints:
         """A move for each turn. NO_MOVE, or any move that is not legal, forfeits that game."""
+
+    def policy(self, turns: Turns) -> Floats:
+        """The exact chance that `choose` gives each of `turns.legal_moves()`. Simulated players know it."""
+        raise SettingError(f"The exact chances of {self.name}'s moves are not known. Use simulated experts.")
 
     @property
     def fingerprint(self) -> str:
@@ -74,41 +79,6 @@ class RandomMover(Player):
         picks = turns.dice(RANDOM_MOVE) * turns.games.legal_counts[turns.slots]
         return turns.legal_move(picks.astype(np.int64))
 
-
-class Noisy(Player):
-    """Another player, who with probability `noise` moves at random instead."""
-
-    def __init__(self, player: Player, noise: float) -> None:
-        if not 0 <= noise <= 1:
-            raise SettingError(f"noise is a probability, from 0 to 1, so it cannot be {noise:g}.")
-        self.player, self.noise = player, noise
-        self.name = f"{player.name},noise={noise:g}"
-        self.temperature = player.temperature
-        self.games_at_once, self.games_in_all = player.games_at_once, player.games_in_all
-        self.games_per_task = player.games_per_task
-
-    @property
-    def fingerprint(self) -> str:
-        return f"{self.player.fingerprint},noise={self.noise}"
-
-    @property
-    def repeats_itself(self) -> bool:
-        return self.player.repeats_itself and self.noise < _ENOUGH_NOISE
-
-    @property
-    def first_tries(self) -> tuple[int, int]:
-        return self.player.first_tries
-
-    def start(self, slots: int) -> None:
-        self.player = copy.copy(self.player)
-        self.player.start(slots)
-
-    def stop(self) -> None:
-        self.player.stop()
-
-    def choose(self, turns: Turns) -> Ints:
-        moves = RandomMover().choose(turns)
-        thinking = turns.dice(SLIP) >= self.noise
-        if thinking.any():
-            moves[thinking] = self.player.choose(turns[thinking])
-        return moves
+    def policy(self, turns: Turns) -> Floats:
+        is_legal = turns.legal_moves() != NO_MOVE
+        return np.asarray(is_legal / is_legal.sum(1, keepdims=True))

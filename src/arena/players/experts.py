@@ -40,6 +40,12 @@ class Expert(Player):
         _pick_best(self.values(turns), turns.games.legal_counts[turns.slots], turns.dice(TIE_BREAK), picks)
         return turns.legal_move(picks)
 
+    def policy(self, turns: Turns) -> Floats:
+        is_legal = turns.legal_moves() != NO_MOVE
+        values = np.where(is_legal, self.values(turns)[:, : is_legal.shape[1]], -np.inf)
+        is_best = values > values.max(1, keepdims=True) - _TIE
+        return np.asarray(is_best / is_best.sum(1, keepdims=True))
+
 
 class MaterialExpert(Expert):
     """Mates if it can, and otherwise keeps the most material after the opponent's best capture."""

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
 
 
 class Maia(Player):
-    games_at_once, games_per_task = 128, 512
-
     def __init__(self, file: Path | str, *, temperature: float = 1, device: str | None = None) -> None:
         # Imported here because torch takes seconds, which the other players need not wait for.
         from arena.maia.files import how_to_get
@@ -29,6 +27,8 @@ class Maia(Player):
             raise InputError(f"There is no Maia file {path}. {how_to_get(path)}")
         self.rule, self.temperature, self.device = Sampling(temperature), temperature, choose_device(device)
         self.network, self.build = read_network(path).to(self.device), fingerprint(path)[:16]
+        self.games_at_once = 128 if self.device.type == "cpu" else 4096
+        self.games_per_task = 4 * self.games_at_once
         self.name = f"maia:{file},temperature={temperature:g}"
 
     @property

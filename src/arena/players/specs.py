@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from arena.players.base import Noisy, Player, RandomMover
+from arena.players.base import Player, RandomMover
 from arena.players.engine import Engine, Stockfish
 from arena.players.experts import HabitExpert, MaterialExpert
+from arena.players.flawed import Noisy, Specialist
 from arena.players.maia import Maia
 from pgn_pipeline.errors import SettingError
 
@@ -25,11 +26,12 @@ PLAYERS: dict[str, Callable[..., Player]] = {
     "uci:": Engine,
 }
 
+_FLAWS = {"specialty": str, "noise": float, "shared": float, "hidden": bool}  # which any player takes
 _LAST_OPTION = re.compile(r"(.*)[,:]\s*(\w+)\s*=([^,/\\]*)")
 
 
 def parse_player(spec: str, *, stockfish: Path | None = None, **options: object) -> Player:
-    """The player that `spec` describes. `options` add to those in it; any player takes `noise`."""
+    """The player that `spec` describes. `options` add to those in it."""
     head = spec.strip()
     while match := _LAST_OPTION.fullmatch(head):
         head, key, value = (part.strip() for part in match.groups())
@@ -37,10 +39,11 @@ def parse_player(spec: str, *, stockfish: Path | None = None, **options: object)
             raise SettingError(f"{key} is set twice for the player {spec}. Set it once.")
         options[key] = value
     maker, arguments = _look_up(head)
-    values = _convert(spec, options, _option_types(maker) | {"noise": float})
-    noise = values.pop("noise", 0)
+    values = _convert(spec, options, _option_types(maker) | _FLAWS)
+    specialty, noise, shared, hidden = (values.pop(key, kind()) for key, kind in _FLAWS.items())
     player = maker(*([stockfish] if maker is Stockfish else arguments), **values)
-    return Noisy(player, noise) if noise else player
+    player = Specialist(player, specialty) if specialty else player
+    return Noisy(player, noise, shared, hidden) if noise or shared or hidden else player
 
 
 def _option_types(maker: Callable[..., Player]) -> dict[str, Any]:

@@ -30,7 +30,8 @@ def analyze_diversity(
     """The entropy of `samples` moves in each position that is common under all caps."""
     if samples < 2:
         raise SettingError(f"An entropy needs at least 2 moves, not {samples}.")
-    chosen = sorted(set(caps)) or usual_caps(corpus)
+    within = {cap if corpus.cap is None else min(cap, corpus.cap) for cap in caps}
+    chosen = sorted(within) or usual_caps(corpus)
     crowds = {"All games" if cap is None else cap_title(cap): corpus.capped(cap) for cap in chosen}
     named = {f"{title} (model)" if title in crowds else title: m for title, m in titled(models or {}).items()}
 
@@ -40,6 +41,7 @@ def analyze_diversity(
 
     settings = {
         "corpus": corpus.fingerprint,
+        "split": corpus.split and corpus.split.name,
         "caps": chosen,
         "models": fingerprints(named),
         "samples": samples,

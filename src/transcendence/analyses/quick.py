@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from arena.analysis.positions import FEWEST_POSITIONS, MOST_POSITIONS
+from arena.engines import EngineError
 from chessformer.model import Model
 from pgn_pipeline.corpus import Corpus
 from pgn_pipeline.errors import InputError
@@ -21,8 +22,8 @@ _log = logging.getLogger(__name__)
 def quick_analyses(
     models: Mapping[str, Model], corpus: Corpus, caps: Sequence[int], recipe: Recipe, out: Path,
     stockfish: Path | None, progress: Progress,
-) -> dict[str, Json]:  # fmt: skip
-    """Those that the recipe asks for, as far as the games and the lack of a Stockfish allow."""
+) -> tuple[dict[str, Json], dict[str, str]]:  # fmt: skip
+    """Those that the recipe asks for, and the reasons of any that failed."""
     plan, cold = recipe.report, recipe.arena.temperature
 
     def share(of_the_map: float) -> int:
@@ -46,7 +47,7 @@ def quick_analyses(
             models,
             corpus,
             temperatures=[cold, 0.5, 1],
-            positions=share(0.4),
+            positions=plan.compared_positions or share(0.4),
             **judged,
         ),
         "diversity": partial(analyses.analyze_diversity, corpus, caps=caps),
@@ -60,11 +61,12 @@ def quick_analyses(
         ),
         "theory": partial(analyses.analyze_theory, repeats=3),
     }
-    found: dict[str, Json] = {}
+    found, left_out = dict[str, Json](), dict[str, str]()
     for kind in dict.fromkeys(plan.analyses):
         try:
             if stockfish or kind not in ("favor", "board", "humans"):
                 found[kind] = steps[kind](out / kind, seed=recipe.seed, progress=progress)
-        except InputError as error:
+        except (InputError, EngineError) as error:  # the verdict should not be lost with it
             _log.warning("The report leaves out the analysis %s. %s", kind, error)
-    return found
+            left_out[kind] = str(error).replace(str(out), out.name)
+    return found, left_out

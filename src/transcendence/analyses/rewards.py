@@ -1,5 +1,6 @@
 """Analyses that ask Stockfish what a model's moves are worth."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,13 +9,13 @@ import pyarrow.compute as pc
 
 from arena.analysis import boards
 from arena.analysis.favor import favor_findings, favor_table, reached_in_play
-from arena.analysis.humans import humans_findings, humans_table
+from arena.analysis.humans import FEWEST_GAMES, band_edges, humans_findings, humans_table
 from arena.analysis.judge import DEPTH, Judge
 from arena.analysis.positions import FEWEST_POSITIONS, held_out_games, require_count
 from arena.players.base import Player
 from chessformer.model import Model
-from pgn_pipeline.corpus import Corpus
-from pgn_pipeline.errors import InputError, SettingError
+from pgn_pipeline.corpus import Corpus, Split
+from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.records import Table
@@ -22,6 +23,7 @@ from transcendence.analyses.saving import Models, fingerprints, in_order, labell
 
 PAPERS_TEMPERATURES = (0.001, 0.75, 1)
 _MOST_BOARDS = 8
+_log = logging.getLogger(__name__)
 
 
 def analyze_favor(
@@ -46,7 +48,7 @@ def analyze_favor(
 
     settings = {
         "models": fingerprints(models), "temperatures": temperatures, "positions": positions, "seed": seed,
-        "opponent": opponent and opponent.fingerprint, "judge": judge.name,
+        "opponent": opponent and opponent.fingerprint, **judge.settings,
     }  # fmt: skip
     return saved("favor", out, settings, work)
 
@@ -71,8 +73,9 @@ def analyze_board(
     def work() -> tuple[Table, Json]:
         shown, part = given, prefixed(progress, "boards")
         if shown is None:
-            reached = reached_in_play(model, temperatures[0], positions, seed, None, part)
-            shown = boards.most_telling(model, reached, temperatures[0], judge, part)[:boards_found]
+            cold = temperatures[0] if temperatures[0] < 1 else PAPERS_TEMPERATURES[0]
+            reached = reached_in_play(model, cold, positions, seed, None, part)
+            shown = boards.most_telling(model, reached, cold, judge, part)[:boards_found]
         table = boards.board_table(model, shown, temperatures, judge)
         return table, {"positions": boards.board_findings(table)}
 
@@ -82,7 +85,7 @@ def analyze_board(
         "moves": lines,
         "search": search,
         "temperatures": temperatures,
-        "judge": judge.name,
+        **judge.settings,
     }
     return saved("board", out, settings, work)
 
@@ -94,38 +97,39 @@ def analyze_humans(
 ) -> Json:  # fmt: skip
     """The reward of each model's move less that of the move really played, in held-out games.
 
-    Unless the corpus is capped, a model meets the games under its own cap, if there are any.
+    Unless the corpus is capped, a model meets the games under its own cap, if there are enough.
     """
     require_count(positions)
     judge, temperatures = Judge.find(stockfish, depth), in_order(temperatures)
     games = {title: _teachers_games(model, corpus) for title, model in titled(models).items()}
 
     def work() -> tuple[Table, Json]:
-        tables, findings = [], []
+        tables = {}
         for title, model in titled(models).items():
             part = prefixed(progress, f"against the players, {title}")
-            table = humans_table(model, games[title], temperatures, judge, positions, seed, part)
-            tables.append(labelled(table, model=title))
-            findings += [
-                {"model": title, "temperature": t}
-                | humans_findings(table.filter(pc.field("temperature") == t))
-                for t in temperatures
-            ]
-        return pa.concat_tables(tables), {"findings": findings}
+            tables[title] = humans_table(model, games[title], temperatures, judge, positions, seed, part)
+        whole = pa.concat_tables(labelled(table, model=title) for title, table in tables.items())
+        findings = [
+            {"model": title, "temperature": t}
+            | humans_findings(table.filter(pc.field("temperature") == t), band_edges(whole))
+            for title, table in tables.items()
+            for t in temperatures
+        ]
+        return whole, {"findings": findings}
 
     settings = {
         "models": fingerprints(models), "corpus": corpus.fingerprint, "temperatures": temperatures,
         "caps": {title: each.cap for title, each in games.items()}, "positions": positions, "seed": seed,
-        "judge": judge.name,
+        **judge.settings,
     }  # fmt: skip
     return saved("humans", out, settings, work)
 
 
 def _teachers_games(model: Model, corpus: Corpus) -> Corpus:
     own = corpus.capped(model.card.get("cap") if corpus.cap is None else corpus.cap)
-    try:
-        held_out_games(own, FEWEST_POSITIONS)
-    except InputError:
-        held_out_games(corpus, FEWEST_POSITIONS)
-        return corpus
-    return own
+    if len(own.only(Split.TEST).sample(FEWEST_GAMES)) == FEWEST_GAMES:
+        return own
+    held_out_games(corpus, FEWEST_POSITIONS)  # too few even so is an error, best met before any work
+    if own != corpus:
+        _log.warning("Too few held-out games are rated %s or less, so the model meets all players.", own.cap)
+    return corpus

@@ -63,7 +63,7 @@ def favor(
         str | None, Option(help="A player.", show_default="the model at temperature 1")
     ] = None,
     positions: Annotated[int, Option(help="For each temperature.")] = 1500,
-    depth: Depth = 8,
+    depth: Depth = 6,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -97,7 +97,7 @@ def board(
     temperature: Temperatures = [0.001, 0.75, 1],  # noqa: B006
     boards: Annotated[int, Option(help="How many telling positions to find.")] = 3,
     positions: Annotated[int, Option(help="How many to search for them.")] = 1500,
-    depth: Depth = 8,
+    depth: Depth = 6,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -128,7 +128,7 @@ def humans(
         int | None, Option(help="The cap on both players.", show_default="the model's")
     ] = None,
     positions: Annotated[int, Option(help="How many to compare.")] = 4000,
-    depth: Depth = 8,
+    depth: Depth = 6,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -138,14 +138,19 @@ def humans(
     with showing_progress() as progress:
         from pgn_pipeline.corpus import Corpus
         from transcendence.analyses import analyze_humans
-        from transcendence.wording import ahead_until, estimate
+        from transcendence.wording import ahead_until, estimate, players_met
 
         summary = analyze_humans(
             _load(model, device), Corpus.open(corpus).capped(max_elo), out, temperatures=temperature,
             positions=positions, depth=depth, seed=seed, stockfish=stockfish, progress=progress,
         )  # fmt: skip
     rows = (
-        (f"{row['temperature']:g}", estimate(row["lead"], "+z.2f"), ahead_until(row), row["games"])
+        (
+            f"{row['temperature']:g}",
+            estimate(row["lead"], "+z.2f"),
+            ahead_until(row),
+            f"{row['games']:,} of {players_met(summary['caps'][row['model']])}",
+        )
         for row in summary["findings"]
     )
     _show(

@@ -22,13 +22,14 @@ def study(
     recipe: Annotated[
         str | None,
         Argument(
-            help="default, real-games, paper, or a TOML file.", show_default="default; real-games with --data"
+            help="default, real-games, paper, paper-fast, maia-crowd, or a TOML file.",
+            show_default="default; real-games with --data",
         ),
     ] = None,
     out: Out = Path("runs/study"),
     data: Annotated[
         list[str] | None,
-        Option(help="Real games: a file, folder, Lichess month or address. Repeat it for more."),
+        Option(help="Real games: a file, folder, Lichess month or address. Or where Maia's files are."),
     ] = None,
     seed: Annotated[
         int | None, Option(help="Decides all randomness but Stockfish's.", show_default="the recipe's")
@@ -43,18 +44,26 @@ def study(
     as_json: AsJson = False,
 ) -> None:
     """Run a whole study, from games to a report."""
-    from transcendence.recipe import load_recipe, parse_change
+    from transcendence.recipe import load_recipe
+    from transcendence.recipe_files import parse_change, read_table
 
     source, changes = recipe or ("real-games" if data else "default"), dict(map(parse_change, change or []))
     if seed is not None:
         changes["seed"] = seed
-    plan = load_recipe(source, changes)
-    if data:
-        if plan.data is None:
+    if "experiment" in read_table(source, changes):
+        if cost:
             raise SettingError(
-                f"The recipe {source} simulates its games, so it takes no --data. Try real-games."
+                f"The recipe {source} is an experiment, and only a study's cost can be stated."
             )
+        _experiment(source, changes, out, data or [], stockfish, device, as_json)
+        return
+    plan = load_recipe(source, changes)
+    if data and plan.data:
         plan = plan.changed(data=plan.data.changed(paths=data))
+    elif data and plan.crowd and any(spec.startswith("maia:") for spec in plan.crowd.players):
+        plan = plan.changed(crowd=plan.crowd.changed(paths=data))
+    elif data:
+        raise SettingError(f"The recipe {source} simulates its games, so it takes no --data. Try real-games.")
 
     with showing_progress() as progress:
         from transcendence import wording
@@ -89,3 +98,20 @@ def study(
             ],
         )
         print(f"\nReport: {out / REPORT_FILE}")
+
+
+def _experiment(
+    source: str, changes: dict[str, object], out: Path, data: list[str], stockfish: Path | None,
+    device: str | None, as_json: bool,
+) -> None:  # fmt: skip
+    with showing_progress() as progress:
+        from transcendence.experiments import load_experiment, run_experiment
+
+        plan = load_experiment(source, changes)
+        summary = run_experiment(plan, out, data=data, stockfish=stockfish, device=device, progress=progress)
+    if as_json:
+        print_json(summary)
+    else:
+        header, *rows = plan.table(summary["findings"])
+        print_table(header, rows)
+        print(f"\nFigure: {out / plan.experiment}.png")

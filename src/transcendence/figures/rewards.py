@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow.compute as pc
 from matplotlib.figure import Figure
 
-from arena.analysis.favor import TOP
+from arena.analysis.favor import TOP, open_favors
+from arena.analysis.humans import STAGES
 from pgn_pipeline.folders import Json
 from pgn_pipeline.records import Table
 from transcendence.figures.style import GREY, dodged, finished, looks, panels, plot_estimates, styled
@@ -21,8 +22,8 @@ def favor_figure(summary: Json, table: Table, columns: int) -> Figure:
         rows = [row for row in summary["findings"] if row["model"] == title]
         places = [place + dodged(index, len(models)) for place in range(len(rows))]
         plot_estimates(gain, places, [row["favor"] for row in rows], 100, label=title, **look)
-        favors = 100 * coldest.filter(pc.field("model") == title)["favor"].to_numpy()
-        shares = np.full(len(favors), 100 / len(favors))
+        favors = 100 * open_favors(coldest.filter(pc.field("model") == title))
+        shares = np.full(len(favors), 100 / max(1, len(favors)))
         spread.hist(
             favors, 21, range=(-reach, reach), weights=shares, histtype="step", color=look["color"], log=True
         )
@@ -38,7 +39,7 @@ def favor_figure(summary: Json, table: Table, columns: int) -> Figure:
     gain.axhline(0, color=GREY, linewidth=0.8)
     gain.set(title="Gain over temperature 1", ylabel="Win probability, points")
     spread.set(title=f"Favor at temperature {temperatures[0]:g}", xlabel="Win probability, points")
-    spread.set_ylabel("Positions, % (log scale)")
+    spread.set_ylabel("Undecided positions, % (log scale)")
     spread.yaxis.set_major_formatter("{x:g}")
     agreement.set(title="Agreement with Stockfish", ylabel="Moves, %", ylim=(0, None))
     return finished(
@@ -66,7 +67,7 @@ def humans_figure(summary: Json, table: Table, columns: int) -> Figure:
             places = [list(lasts).index(group["first"]) + dodged(index, len(lines)) for group in row[key]]
             label = f"Temperature {row['temperature']:g}" if is_alone else row["model"]
             plot_estimates(panel, places, [group["lead"] for group in row[key]], 100, label=label, **look)
-        names = [f"{a // 2 + 1}–{b // 2 + 1}" if panel is by_ply else f"{a}+" for a, b in lasts.items()]
+        names = [_moves(a, b) if panel is by_ply else f"{a}+" for a, b in lasts.items()]
         panel.set_xticks(range(len(names)), [name.replace("-", "−") for name in names], fontsize=7)
     cold = "" if is_alone else f", at temperature {temperatures[0]:g}"
     by_rating.set(xlabel="The player's rating", title=f"By rating{cold}")
@@ -78,3 +79,7 @@ def humans_figure(summary: Json, table: Table, columns: int) -> Figure:
     return finished(
         figure, f"Held-out games; temperature per move; rewards by {summary['judge']}; 95% intervals"
     )
+
+
+def _moves(first_ply: int, last_ply: int) -> str:
+    return f"{first_ply // 2 + 1}" + ("+" if first_ply == STAGES[-1] else f"–{last_ply // 2 + 1}")

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from arena.ratings.likelihood import Rating
+from transcendence import paper
 from transcendence.figures.style import BLUE, GREEN, GREY, VERMILION, finished, panels, styled
 from transcendence.summary import ModelSummary, Summary
 from transcendence.wording import cap_title, method
@@ -54,6 +55,10 @@ def rating_figure(summary: Summary, columns: int) -> Figure:
         panel.axhline(
             model.best_in_data.rating, color=VERMILION, linestyle="--", label="Best player in the data"
         )
+        if summary.recipe.report.plot_paper and model.cap in paper.RATINGS:
+            theirs = dict(zip(paper.TEMPERATURES, paper.RATINGS[model.cap], strict=True))
+            beside = [theirs.get(row.temperature, np.nan) for row in model.ratings]
+            panel.plot(beside, color=GREY, marker="D", markersize=3, linewidth=0.8, label="The paper's")
         if summary.recipe.report.plot_glicko2:
             glickos = np.array([row.glicko2 for row in model.ratings], float)
             panel.plot(

@@ -1,0 +1,151 @@
+"""Flawed players, experiments, and the full-size recipes at toy size."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import chisquare
+
+from arena.players.average import Average
+from arena.players.specs import parse_player
+from arena.simulate import Member, simulate
+from arena.tournament import Match
+from oracle import random_game, sans, stored
+from pgn_pipeline.corpus import Split
+from pgn_pipeline.errors import SettingError
+from pgn_pipeline.export import export
+from pgn_pipeline.rules.live import Turns
+from pgn_pipeline.rules.sequences import replay
+from transcendence.experiments import load_experiment, run_experiment
+from transcendence.experiments.base import over_seeds
+from transcendence.recipe import load_recipe
+from transcendence.study import run_study
+
+RESULTS = Path(__file__).parents[1] / "results"
+TOY_NETWORK = {"state": 32, "width": 16, "hidden": 16, "blocks": ["recurrence"]}
+TOY_STUDY = {
+    "training.steps": 2, "training.architecture": TOY_NETWORK, "training.optimisation.batch_tokens": 1024,
+    "arena.temperatures": [], "arena.games": 1, "report.analyses": [],
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def turns():
+    boards = [random_game(seed, 10 + seed % 50) for seed in range(500)]
+    return Turns.following(replay(stored([board for board in boards if not board.is_game_over()])))
+
+
+def habit(options):
+    return parse_player(f"expert:habit,{options}")
+
+
+@pytest.mark.parametrize(
+    "player",
+    [
+        habit("noise=0.5,shared=0.5"),
+        habit("noise=0.7,shared=0.9,hidden=true"),
+        habit("specialty=2of3,noise=0.2"),
+        Average([habit("noise=0.6"), parse_player("expert:material")], 2),
+    ],
+    ids=lambda player: player.name,
+)
+def test_a_players_moves_follow_its_exact_policy(player):
+    for seed in range(5):
+        copies = Turns.after([" ".join(sans(random_game(seed, 12)))] * 3000)
+        chances, counts = player.policy(copies)[0], Counter(player.choose(copies).tolist())
+        observed = np.array([counts[move] for move in copies.legal_moves()[0]])
+        assert not observed[chances == 0].any()
+        assert (
+            chances.max() == 1 or chisquare(observed[chances > 0], 3000 * chances[chances > 0]).pvalue > 1e-4
+        )
+
+
+@pytest.mark.parametrize("options", ["shared=0.5", "shared=1", "shared=1,hidden=true"])
+def test_sharing_mistakes_leaves_their_rate_and_takes_away_what_a_vote_could_mend(turns, options):
+    player, flawless = habit(f"noise=0.5,{options}"), parse_player("expert:habit").policy(turns)
+    assert player.slip_chances(turns).mean() == pytest.approx(0.5, abs=0.06)
+    mended = np.isclose(Average([player], 0.001).policy(turns), flawless).all(1)
+    assert mended.mean() == pytest.approx(1 - player.blind, abs=0.06)
+
+
+def test_specialists_share_out_the_positions_and_their_vote_is_flawless(turns):
+    crowd = [habit(f"specialty={number}of4") for number in (1, 2, 3, 4)]
+    assert (sum(1 - each.slip_chances(turns) for each in crowd) == 1).all()
+    assert Average(crowd, 0).policy(turns) == pytest.approx(parse_player("expert:habit").policy(turns))
+
+
+@pytest.mark.parametrize(
+    "options", ["shared=0.5", "noise=0.5,hidden=true", "noise=1,shared=2", "specialty=3of2"]
+)
+def test_flaws_that_mean_nothing_are_refused(options):
+    with pytest.raises(SettingError):
+        habit(options)
+
+
+def test_seeds_that_agree_still_carry_the_games_luck():
+    match = {"mean": 0, "wins": 50, "draws": 0, "losses": 50}
+    assert over_seeds([match] * 4)["high"] == pytest.approx(34, abs=1)
+    assert over_seeds([match | {"mean": mean} for mean in (-100, 0, 100)])["high"] == pytest.approx(
+        248, abs=1
+    )
+
+
+def test_the_diversity_recipe_at_toy_size(tmp_path):
+    recipe = RESULTS / "diversity" / "recipe.toml"
+    crowds = load_experiment(recipe).model_dump()["crowds"]
+    changes = {"crowds": [crowds[0], crowds[4]], "games": 300, "match_games": 200, "training_seeds": 2}
+    plan = load_experiment(recipe, changes | {"training.steps": 2, "training.architecture": TOY_NETWORK})
+    summary = run_experiment(plan, tmp_path)
+    slips, blind = summary["findings"]
+    assert slips["exact_average"]["low"] > 200 and abs(blind["exact_average"]["mean"]) < 50
+    assert [model["high"] < 0 for model in slips["models"]] == [True, True]
+    assert (
+        json.loads((tmp_path / "summary.json").read_text()) == summary
+        and len(plan.table(summary["findings"])) == 3
+    )
+    assert run_experiment(plan, tmp_path)["findings"] == summary["findings"]
+    with pytest.raises(SettingError, match=r"crowds.0.sharde is not a key. Did you mean shared\?"):
+        load_experiment(recipe, {"crowds": [crowds[0] | {"sharde": 1}]})
+
+
+def test_the_maia_recipe_at_toy_size(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("arena.planning._FEWEST_GAMES", 0)
+    changes = {"players": ["maia:maia-1100"], "temperatures": [0], "precision": 500, "match_games": 40}
+    plan = load_experiment(RESULTS / "maia" / "recipe.toml", changes)
+    [found] = run_experiment(plan, tmp_path, data=[shared / "data"])["findings"]
+    assert found["gain"]["low"] > 0 and [row["temperature"] for row in found["ratings"]] == [0, 1]
+    assert str(shared) not in (tmp_path / "summary.json").read_text()
+
+
+def test_the_maia_crowd_recipe_at_toy_size(shared, stockfish, tmp_path, monkeypatch):
+    monkeypatch.setattr("arena.measure._SCOUTING_GAMES", 4)
+    changes = {"crowd.paths": [str(shared / "data")], "crowd.games": 20, "crowd.rating_games": 4}
+    recipe = load_recipe("maia-crowd", TOY_STUDY | changes | {"arena.opponents": ["random"]})
+    monkeypatch.setattr("transcendence.study.Match", lambda ours, theirs, games: Match(ours, theirs, 10))
+    [model] = run_study(recipe, tmp_path).models
+    assert model.best_in_data.player == "maia:maia-1100,temperature=1" and model.at(1).direct_match.losses > 7
+    assert str(shared) not in (tmp_path / "summary.json").read_text()
+
+
+def test_the_fast_recipe_at_toy_size_with_equal_numbers_of_games(stockfish, tmp_path):
+    crowd = [Member(habit("noise=0.5"), rating) for rating in (900, 1200, 1400)]
+    (tmp_path / "games.pgn").write_text("".join(export(simulate(crowd, tmp_path / "crowd", 400), "pgn")))
+    changes = {"data.paths": [str(tmp_path / "games.pgn")], "data.equal_games": True}
+    summary = run_study(load_recipe("paper-fast", TOY_STUDY | changes), tmp_path / "out")
+    assert (summary.tokens, summary.decoding) == ("moves", "free")
+    [games] = {model.training.games for model in summary.models}
+    assert 60 < games < 120
+
+
+def test_thinning_keeps_the_held_out_games_and_changes_the_fingerprint(corpus):
+    thinned, smaller = corpus.thinned_like(corpus.capped(200)), corpus.capped(200)
+    assert thinned.only(Split.TRAINING).size().games == smaller.only(Split.TRAINING).size().games
+    assert thinned.only(Split.TEST).size() == corpus.only(Split.TEST).size()
+    assert thinned.fingerprint != corpus.fingerprint
+
+
+def test_the_full_size_recipes_name_the_papers_months():
+    for name in ("paper", "paper-fast"):
+        assert load_recipe(name).data.paths == [f"2023-{month:02}" for month in range(1, 11)]
