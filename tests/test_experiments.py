@@ -6,12 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import load_file
 from scipy.stats import chisquare
 
 from arena.players.average import Average
 from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
 from arena.tournament import Match
+from chessformer.model import Model
 from oracle import random_game, sans, stored
 from pgn_pipeline.corpus import Split
 from pgn_pipeline.errors import SettingError
@@ -20,6 +23,7 @@ from pgn_pipeline.rules.live import Turns
 from pgn_pipeline.rules.sequences import replay
 from transcendence.experiments import load_experiment, run_experiment
 from transcendence.experiments.base import over_seeds
+from transcendence.experiments.growth import Growth
 from transcendence.recipe import load_recipe
 from transcendence.study import run_study
 
@@ -108,6 +112,30 @@ def test_the_diversity_recipe_at_toy_size(tmp_path):
     assert run_experiment(plan, tmp_path)["findings"] == summary["findings"]
     with pytest.raises(SettingError, match=r"crowds.0.sharde is not a key. Did you mean shared\?"):
         load_experiment(recipe, {"crowds": [crowds[0] | {"sharde": 1}]})
+
+
+def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
+    runs = [
+        {"series": "ours", "training": {"steps": steps, "architecture": TOY_NETWORK}} for steps in (1, 30)
+    ]
+    plan = Growth(
+        experiment="growth", players=["random", "expert:habit,noise=0.5"], games=300, runs=runs, decoding="free",
+        temperature=1, third_parties=["random"], match_games=1000,
+    )  # fmt: skip
+    short, kept = run_experiment(plan, tmp_path)["findings"]
+    assert (
+        kept["best"] == "expert:habit,noise=0.5" and short["first_try_legality"] < kept["first_try_legality"]
+    )
+    assert short["lead"]["mean"] is None and short["lead"]["high"] < -500 and not short["third_parties"]
+    assert kept["third_parties"][0]["best"]["low"] > 200
+    assert {weights.dtype for weights in load_file(tmp_path / "model.safetensors").values()} == {
+        torch.float16
+    }
+    whole, half = (
+        Model.load(path).move_probabilities("e4")
+        for path in (tmp_path / "run-2/model", tmp_path / "model.safetensors")
+    )
+    assert half == pytest.approx(whole, abs=1e-3) and half != whole
 
 
 def test_the_maia_recipe_at_toy_size(shared, tmp_path, monkeypatch):

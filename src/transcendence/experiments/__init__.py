@@ -9,12 +9,17 @@ from pgn_pipeline.folders import Json, claim, write_json
 from pgn_pipeline.progress import Progress, silent
 from transcendence.experiments.base import Bench, Experiment
 from transcendence.experiments.diversity import Diversity
+from transcendence.experiments.growth import Growth
 from transcendence.experiments.temperatures import Temperatures
 from transcendence.figures.style import WIDE, save
 from transcendence.recipe_files import checked, read_table
 from transcendence.summary import FORMAT_VERSION, SUMMARY_FILE, provenance
 
-EXPERIMENTS: dict[str, type[Experiment]] = {"diversity": Diversity, "temperatures": Temperatures}
+EXPERIMENTS: dict[str, type[Experiment]] = {
+    "diversity": Diversity,
+    "growth": Growth,
+    "temperatures": Temperatures,
+}
 
 
 def load_experiment(source: Path | str, changes: Mapping[str, object] | None = None) -> Experiment:
