@@ -2,6 +2,7 @@
 
 from arena.analysis.estimates import Estimate
 from arena.ratings.likelihood import Rating
+from chessformer.model import Model
 from pgn_pipeline.folders import Json
 from transcendence.summary import ModelSummary, Summary
 
@@ -83,6 +84,15 @@ def method(summary: Summary) -> str:
     games = "Simulated crowd" if summary.crowd else "Real games"
     model = f"preset {summary.models[0].preset}, a token a {tokens}"
     return f"{games}; {model}; {summary.decoding} decoding; temperature per {per}"
+
+
+def model_card(model: Model) -> str:
+    card, size = model.card, f"{model.decoder.parameter_count / 1e6:.2g} million parameters"
+    cap = "" if card.get("cap") is None else f" on games of {players_met(card['cap'])}"
+    return str(
+        card.get("about")
+        or (f"{size}, trained for {card['step']} steps{cap}." if "step" in card else f"{size}.")
+    )
 
 
 def duration(seconds: float) -> str:

@@ -27,6 +27,7 @@ app.command("arena")(matches.arena)
 app.command("rate")(matches.rate)
 app.command("ladder")(matches.ladder)
 app.command("uci")(matches.uci)
+app.command("play")(models.play)
 app.add_typer(analyses.analyze, name="analyze")
 
 

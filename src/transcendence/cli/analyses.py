@@ -149,7 +149,7 @@ def humans(
             f"{row['temperature']:g}",
             estimate(row["lead"], "+z.2f"),
             ahead_until(row),
-            f"{row['games']:,} of {players_met(summary['caps'][row['model']])}",
+            f"{row['games']:,}, between {players_met(summary['caps'][row['model']])}",
         )
         for row in summary["findings"]
     )

@@ -1,6 +1,9 @@
-"""The command that trains a model."""
+"""The commands that train a model, and play it in a browser."""
 
 import os
+import sys
+import threading
+import webbrowser
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +11,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from pgn_pipeline.workers import team_size
-from transcendence.cli.terminal import AsJson, Device, Out, Seed, print_json, showing_progress
+from transcendence.cli.terminal import AsJson, Device, Out, Seed, StockfishPath, print_json, showing_progress
 
 
 def train(
@@ -57,3 +60,27 @@ def train(
             + ("none, as too few games are held out" if loss is None else f"{loss:.3f} nats a ply")
         )
     print(f"The weights of step {result.best_step:,} are in {out}")
+
+
+def play(
+    checkpoint: Annotated[Path, Argument(help="A checkpoint, a training folder or a study.")],
+    port: Annotated[
+        int, Option(min=0, max=65_535, help="On this machine alone.", show_default="any that is free")
+    ] = 0,
+    browser: Annotated[bool, Option(help="Open the page.")] = True,
+    stockfish: StockfishPath = None,
+    device: Device = None,
+) -> None:
+    """Play a model in a browser, and watch temperature change its mind."""
+    from arena.analysis.judge import Judge
+    from arena.engines import find_stockfish
+    from transcendence.play.games import opponents_in
+    from transcendence.play.server import HOST, listening, make_app
+
+    judge = Judge.find(stockfish) if find_stockfish(stockfish) else None
+    server = listening(make_app(opponents_in(checkpoint, device), judge), port)
+    address = f"http://{HOST}:{server.port}/"
+    print(f"The page is at {address} until Ctrl-C.", flush=True)
+    if browser and sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    server.serve_forever()
