@@ -26,6 +26,7 @@ from transcendence.experiments.base import over_seeds
 from transcendence.experiments.growth import Growth
 from transcendence.recipe import load_recipe
 from transcendence.study import run_study
+from transcendence.teachers import shareable
 
 RESULTS = Path(__file__).parents[1] / "results"
 TOY_NETWORK = {"state": 32, "width": 16, "hidden": 16, "blocks": ["recurrence"]}
@@ -88,6 +89,11 @@ def test_flaws_that_mean_nothing_are_refused(options):
         habit(options)
 
 
+def test_shared_results_keep_little_of_a_path():
+    specs = ["/home/me/runs/a/model,temperature=1", "uci:/opt/x/bin/engine", "runs/deep/a/model", "random"]
+    assert [*map(shareable, specs)] == ["a/model,temperature=1", "uci:bin/engine", *specs[2:]]
+
+
 def test_seeds_that_agree_still_carry_the_games_luck():
     match = {"mean": 0, "wins": 50, "draws": 0, "losses": 50}
     assert over_seeds([match] * 4)["high"] == pytest.approx(34, abs=1)
@@ -104,6 +110,10 @@ def test_the_diversity_recipe_at_toy_size(tmp_path):
     summary = run_experiment(plan, tmp_path)
     slips, blind = summary["findings"]
     assert slips["exact_average"]["low"] > 200 and abs(blind["exact_average"]["mean"]) < 50
+    assert (
+        blind["exact_average"]["distinct"] > 195
+        and blind["exact_entropy"]["high"] < slips["exact_entropy"]["low"]
+    )
     assert [model["high"] < 0 for model in slips["models"]] == [True, True]
     assert (
         json.loads((tmp_path / "summary.json").read_text()) == summary
@@ -119,9 +129,15 @@ def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
         {"series": "ours", "training": {"steps": steps, "architecture": TOY_NETWORK}} for steps in (1, 30)
     ]
     plan = Growth(
-        experiment="growth", players=["random", "expert:habit,noise=0.5"], games=300, runs=runs, decoding="free",
-        temperature=1, third_parties=["random"], match_games=1000,
-    )  # fmt: skip
+        experiment="growth",
+        players=["random", "expert:habit,noise=0.5"],
+        games=300,
+        runs=runs,
+        decoding="free",
+        temperature=1,
+        third_parties=["random"],
+        match_games=1000,
+    )
     short, kept = run_experiment(plan, tmp_path)["findings"]
     assert (
         kept["best"] == "expert:habit,noise=0.5" and short["first_try_legality"] < kept["first_try_legality"]

@@ -43,6 +43,7 @@ def tab(browser, server):
 
     def opened():
         page = context.new_page()
+        page.set_default_timeout(15_000)
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("dialog", lambda dialog: trouble.append(dialog.dismiss()))
         page.on("request", lambda request: request.url.startswith(address) or trouble.append(request))
@@ -56,6 +57,7 @@ def tab(browser, server):
 
 
 def middle(page, square):
+    page.evaluate("scrollTo(0, 0)")
     box = page.locator(f"rect[data-square={square}]").first.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
@@ -122,6 +124,32 @@ def test_an_underpromotion_by_dragging_and_taking_it_back(tab):
     wait_for_plies(page, 8)
 
 
+def test_a_promotion_by_touch_and_a_reply_that_fails_once(tab):
+    page = tab()
+    paste(page, PROMOTING)
+    wait_for_plies(page, 8)
+    page.route("**/reply", lambda route: route.abort(), times=1)
+    for square in ("b7", "b8"):
+        page.touchscreen.tap(*middle(page, square))
+    page.get_by_label("rook", exact=True).tap()
+    expect(page.locator("#message")).to_contain_text("does not answer")
+    page.click("#retry")
+    wait_for_plies(page, 10)
+    assert board_on(page).move_stack[8].uci() == "b7b8r"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "e4 e5 Nf3", ";1.e4 e5 2.Nf3", "1. e4 e5 2. Nf3 ½-½", "1. e4 e5 2. ♘f3 1–0", "e4 e5 (c5) Nf3! {good}",
+        "1 e4 e5 2 Nf3", '\ufeff[Event "a"]\r\n[Result "1-0"]\r\n\r\n1. e4 $1 1... e5 2. Nf3',
+        "e2e4 e7e5 g1f3",
+    ],
+)  # fmt: skip
+def test_pastes_as_people_write_them(text):
+    assert pasted_moves(text) == ["e2e4", "e7e5", "g1f3"]
+
+
 def test_the_slider_moves_the_arrows_and_the_expected_reward(tab, models):
     page = tab()
     paste(page, SCHOLAR)
@@ -172,7 +200,7 @@ def test_a_bad_paste_is_explained_as_text_and_loses_no_game(tab):
     [
         ('[FEN "8/8/8/8/8/8/P7/K6k w - - 0 1"]\n\n1. a4 *', "set-up position"),
         ('[Event "a"]\n\n1. e4 *\n\n[Event "b"]\n\n1. d4 *', "2 games"),
-        ('[Event "a"]\n\n1. e4 e5 2. Sf3', "not legal"),
+        ('[Event "a"]\n\n1. e4 e5 2. Sf3', "'Sf3' is not a legal move at ply 3"),
         ("1. e4 {never closed", "cut short"),
         (" \n", "Paste a game"),
     ],

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.analysis.theory import TWO_EXPERTS, Crowd, gaussian_toy
+from arena.analysis.theory import TWO_EXPERTS, Crowd, gaussian_toy, read_crowd
 from pgn_pipeline.errors import InputError
-from transcendence.analyses.crowds import analyze_theory, read_crowd
+from transcendence.analyses import analyze_theory
 
 
 @st.composite

@@ -84,9 +84,14 @@ class Address(Source):
         return io.BufferedReader(RemoteFile(self.url, offset, self.known))
 
 
+def names_no_file(text: str) -> bool:
+    """A month, an address, or standard input."""
+    return bool(_NOT_A_PATH.fullmatch(text))
+
+
 def is_path(text: str) -> bool:
     """A file or folder that is named like a month wins over the month."""
-    return not _NOT_A_PATH.fullmatch(text) or (text != "-" and os.path.exists(text))  # noqa: PTH110
+    return not names_no_file(text) or (text != "-" and os.path.exists(text))  # noqa: PTH110
 
 
 def find_inputs(inputs: Iterable[Source | Path | str], out: Path | None = None) -> list[Source]:

@@ -24,7 +24,7 @@ from chessformer.presets import (
     preset_named,
 )
 from pgn_pipeline.criteria import Speed
-from pgn_pipeline.sources import is_path
+from pgn_pipeline.sources import names_no_file
 from transcendence.recipe_files import checked, read_table, recipe_path
 
 Seed = Annotated[NonNegativeInt, Field(lt=2**32)]
@@ -162,6 +162,8 @@ def load_recipe(source: Path | str, changes: Mapping[str, object] | None = None)
     )
     if recipe.data and "data.paths" not in (changes or {}):
         beside = {each: path.parent / Path(each).expanduser() for each in recipe.data.paths}
-        paths = [str(file) if is_path(each) or file.exists() else each for each, file in beside.items()]
+        paths = [
+            str(file) if file.exists() or not names_no_file(each) else each for each, file in beside.items()
+        ]
         recipe = recipe.changed(data=recipe.data.changed(paths=paths))
     return recipe

@@ -13,7 +13,6 @@ from arena.engines import HOW_TO_GET_STOCKFISH, engine_name, find_stockfish
 from arena.measure import Measurement, available_rungs, choose_panel, rate_against
 from arena.players.base import Player
 from arena.players.model import ModelPlayer
-from arena.players.specs import parse_player
 from arena.ratings.likelihood import lead
 from arena.tournament import Match, MatchResult, open_tournament
 from chessformer.checkpoints import MODEL_FILE
@@ -41,7 +40,7 @@ from transcendence.summary import (
     TemperatureRow,
     provenance,
 )
-from transcendence.teachers import Cap, Teachers, real_teachers, recipe_player, simulated_teachers
+from transcendence.teachers import Cap, Teachers, real_teachers, recipe_player, shareable, simulated_teachers
 from transcendence.wording import cap_title
 
 _log = logging.getLogger(__name__)
@@ -90,11 +89,14 @@ def run_study(
     with claim(out, "study", settings):
         if recipe.crowd:
             teachers = simulated_teachers(recipe.crowd, crowd, out, recipe.seed, stockfish, progress)
-            recipe = recipe.changed(crowd=recipe.crowd.changed(paths=[]))
+            recipe = recipe.changed(crowd=recipe.crowd.changed(paths=[], players=[*map(shareable, specs)]))
         elif recipe.data:
             teachers = real_teachers(recipe.data, sources, out, progress)
             # The summary is for sharing, so it names the files and not where they were.
             recipe = recipe.changed(data=recipe.data.changed(paths=[source.name for source in sources]))
+        recipe = recipe.changed(
+            arena=recipe.arena.changed(opponents=[*map(shareable, recipe.arena.opponents)])
+        )
         summary = study.run(teachers).model_copy(update={"recipe": recipe})
         write_report(summary, out)
         write_json(out / SUMMARY_FILE, summary.model_dump(mode="json"))
@@ -105,7 +107,9 @@ def _named_opponents(recipe: Recipe, stockfish: Path | None) -> list[Player]:
     specs = [spec for spec in recipe.arena.opponents if spec != LADDER]
     if stockfish is None and LADDER in recipe.arena.opponents:
         specs = [spec for spec in specs if not spec.startswith("stockfish")]
-    opponents = [parse_player(spec, stockfish=stockfish) for spec in specs]
+    opponents = [
+        recipe_player(spec, recipe.crowd.paths if recipe.crowd else [], stockfish, None) for spec in specs
+    ]
     if LADDER not in recipe.arena.opponents and not {o.name for o in opponents} & ladder.anchors().keys():
         raise SettingError('None of arena.opponents has a known rating. Add "ladder", or one of its players.')
     return opponents

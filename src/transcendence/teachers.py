@@ -41,13 +41,19 @@ def recipe_player(
     """A recipe may write `maia:maia-1100`, for a network that is in these places or else is fetched."""
     head, comma, rest = spec.partition(",")
     name = head.strip().removeprefix("maia:")
-    if name not in NAMES:
-        return parse_player(spec, stockfish=stockfish, **options)
-    player = parse_player(
-        f"maia:{find_maia(name, places)}{comma}{rest}", stockfish=stockfish, device=device, **options
-    )
-    player.name = re.sub(r"maia:.*\.pb\.gz", f"maia:{name}", player.name)  # results are shared, and paths not
+    if name in NAMES:
+        spec = f"maia:{find_maia(name, places)}{comma}{rest}"
+    if device and "device" not in rest and (spec.startswith("maia:") or Path(head).exists()):
+        options["device"] = device
+    player = parse_player(spec, stockfish=stockfish, **options)
+    short = re.sub(r"maia:.*\.pb\.gz", f"maia:{name}", player.name) if name in NAMES else player.name
+    player.name = shareable(short)
     return player
+
+
+def shareable(spec: str) -> str:
+    """Results are shared, so of an absolute path they keep the last two parts."""
+    return re.sub(r"(?<![^:])/(?:[^/,]+/)*(?=[^/,]+/[^/,]+)", "", spec)
 
 
 def real_teachers(data: Data, sources: list[Source], out: Path, progress: Progress) -> Teachers:

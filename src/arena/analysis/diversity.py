@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import entr
 
-from arena.analysis.estimates import mean_of
+from arena.analysis.estimates import Estimate, mean_of
 from arena.analysis.positions import Positions, places_of, policy
+from arena.players.base import Player
 from chessformer.model import Model
 from pgn_pipeline.corpus import Corpus, higher_ratings
 from pgn_pipeline.errors import InputError
@@ -132,6 +133,14 @@ def entropies(counts: Ints, legal: Ints) -> dict[str, Floats]:
         "entropy": nats.mean(1) / np.log(legal),
         "entropy_by_moves_seen": (nats / np.log(np.maximum(seen, 2))).mean(1),
     }
+
+
+def exact_entropy(player: Player, positions: Positions) -> Estimate:
+    """Of a simulated player's moves, normalised, where it has a choice."""
+    nats, legal = np.zeros(len(positions)), (positions.legal_moves != NO_MOVE).sum(1)
+    for here, turns in positions.walk(player.games_at_once):
+        nats[here] = entr(player.policy(turns)).sum(1)
+    return mean_of(nats[legal > 1] / np.log(legal[legal > 1]), positions.rows[legal > 1])
 
 
 def diversity_findings(table: Table) -> list[Json]:

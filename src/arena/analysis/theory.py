@@ -1,6 +1,8 @@
 """The paper's theory, on tables of experts and rewards that are small enough to work out exactly."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,6 +14,7 @@ from pgn_pipeline.rules.jit import Floats
 
 _ROUNDING = 0.021  # in a row of probabilities as people type them, such as 0.33 three times
 _TIE = 1e-12
+_MOST_BYTES = 2**26
 _TEMPERATURES = np.geomspace(1e-6, 1, 241)
 
 
@@ -91,6 +94,22 @@ class Crowd:
             return None
         failing = next(index for index, t in enumerate(_TEMPERATURES) if self.lead(t) <= 0)
         return float(_TEMPERATURES[failing - 1]) if failing else 0
+
+
+def read_crowd(path: Path | str) -> Crowd:
+    """From a JSON object with `experts`, `rewards` and perhaps `weights`."""
+    with Path(path).open("rb") as file:
+        if len(content := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
+            raise InputError(f"{path} is over 64 MiB. Pass tables so large to `Crowd.of`, from Python.")
+    try:
+        tables = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}).") from None
+    if not isinstance(tables, dict) or tables.keys() - {"weights"} != {"experts", "rewards"}:
+        raise InputError(
+            f'{path} must be one object with the keys "experts", "rewards" and perhaps "weights".'
+        )
+    return Crowd.of(**tables)
 
 
 def _numbers(name: str, table: ArrayLike) -> Floats:

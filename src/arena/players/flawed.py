@@ -6,14 +6,15 @@ from abc import abstractmethod
 
 import numpy as np
 
-from arena.players.base import SLIP, Player, RandomMover
+from arena.players.base import RANDOM_MOVE, SLIP, Player, RandomMover
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.rules.jit import Floats, Ints
 from pgn_pipeline.rules.live import Turns
 from pgn_pipeline.rules.moves import target_of
 
 _ENOUGH_NOISE = 0.05
-_KEY_BITS = 24
+_KEY_BITS = 16
+_SHARED_MOVES = 3  # with only one, a crowd would repeat a few games, which a model could learn by heart
 # Squares in an order of which every eighth is spread over all ranks and files, alike for both colours.
 _RANKS, _FILES = np.divmod(np.arange(64), 8)
 _SQUARE_KINDS = ((3 * _FILES + 2 * np.minimum(_RANKS, 7 - _RANKS)) % 8 * 8 + _RANKS + 0.5) / 64
@@ -82,7 +83,7 @@ class Flawed(Player):
 class Noisy(Flawed):
     """A share `noise` of its moves are mistakes, and a share `shared` of those lie in its blind spot.
 
-    In the blind spot it always errs, with a move that is arbitrary but the same for every such player.
+    In the blind spot it always errs, with one of three moves, arbitrary but the same for all such players.
     Elsewhere it slips at random. A `hidden` blind spot is scattered over positions with no pattern.
     """
 
@@ -109,20 +110,24 @@ class Noisy(Flawed):
         return np.where(self._is_blind(turns), 1.0, elsewhere)
 
     def mistakes(self, turns: Turns) -> Ints:
-        return np.where(self._is_blind(turns), turns.legal_move(_habitual(turns)), super().mistakes(turns))
+        if not self.blind:
+            return super().mistakes(turns)
+        picks = (turns.dice(RANDOM_MOVE) * _SHARED_MOVES).astype(np.int64)
+        shared = turns.legal_move(_shared_columns(turns)[np.arange(len(turns)), picks])
+        return np.where(self._is_blind(turns), shared, super().mistakes(turns))
 
     def mistakes_policy(self, turns: Turns) -> Floats:
         even = super().mistakes_policy(turns)
-        return np.where(
-            self._is_blind(turns)[:, None], np.arange(even.shape[1]) == _habitual(turns)[:, None], even
-        )
+        shared = (np.arange(even.shape[1]) == _shared_columns(turns)[..., None]).mean(1)
+        return np.where(self._is_blind(turns)[:, None], shared, even)
 
     def _is_blind(self, turns: Turns) -> np.ndarray:
         return (_position_hash(turns, 0) if self.hidden else kind_of_position(turns)) < self.blind
 
 
-def _habitual(turns: Turns) -> Ints:
-    return np.asarray(_position_hash(turns, 1) * turns.games.legal_counts[turns.slots]).astype(np.int64)
+def _shared_columns(turns: Turns) -> Ints:
+    shares = np.stack([_position_hash(turns, 1 + part) for part in range(_SHARED_MOVES)], 1)
+    return np.asarray(shares * turns.games.legal_counts[turns.slots, None]).astype(np.int64)
 
 
 class Specialist(Flawed):

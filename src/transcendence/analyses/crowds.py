@@ -1,6 +1,5 @@
 """Analyses of crowds, which need no model: their diversity, and the theory."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from arena.analysis.diversity import diversity_findings, diversity_table, usual_
 from arena.analysis.estimates import mean_of
 from arena.analysis.theory import TWO_EXPERTS, Crowd, gaussian_toy
 from pgn_pipeline.corpus import Corpus
-from pgn_pipeline.errors import InputError, SettingError
+from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json, digest
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table
@@ -20,7 +19,6 @@ from transcendence.wording import cap_title
 
 _NOISES, _TOY_TEMPERATURES = (0.1, 0.3, 1), np.array([0, 0.1, 0.25, 0.5, 0.75, 1])
 _COLD, _EXPERTS_SHOWN = 0.1, 5
-_MOST_BYTES = 2**26
 
 
 def analyze_diversity(
@@ -48,22 +46,6 @@ def analyze_diversity(
         "seed": seed,
     }
     return saved("diversity", out, settings, work)
-
-
-def read_crowd(path: Path | str) -> Crowd:
-    """From a JSON object with `experts`, `rewards` and perhaps `weights`."""
-    with Path(path).open("rb") as file:
-        if len(content := file.read(_MOST_BYTES + 1)) > _MOST_BYTES:
-            raise InputError(f"{path} is over 64 MiB. Pass tables so large to `Crowd.of`, from Python.")
-    try:
-        tables = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}).") from None
-    if not isinstance(tables, dict) or tables.keys() - {"weights"} != {"experts", "rewards"}:
-        raise InputError(
-            f'{path} must be one object with the keys "experts", "rewards" and perhaps "weights".'
-        )
-    return Crowd.of(**tables)
 
 
 def analyze_theory(

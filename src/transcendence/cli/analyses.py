@@ -256,8 +256,8 @@ def theory(
 ) -> None:
     """A crowd of experts beside their average, worked out exactly; and the paper's Gaussian toy."""
     with showing_progress() as progress:
-        from arena.analysis.theory import TWO_EXPERTS
-        from transcendence.analyses.crowds import analyze_theory, read_crowd
+        from arena.analysis.theory import TWO_EXPERTS, read_crowd
+        from transcendence.analyses import analyze_theory
 
         crowd = read_crowd(tables) if tables else TWO_EXPERTS
         summary = analyze_theory(out, crowd=crowd, repeats=repeats, seed=seed, progress=progress)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from arena.engines import find_stockfish
 from pgn_pipeline.errors import SettingError
@@ -14,6 +15,7 @@ from transcendence.experiments.temperatures import Temperatures
 from transcendence.figures.style import WIDE, save
 from transcendence.recipe_files import checked, read_table
 from transcendence.summary import FORMAT_VERSION, SUMMARY_FILE, provenance
+from transcendence.teachers import shareable
 
 EXPERIMENTS: dict[str, type[Experiment]] = {
     "diversity": Diversity,
@@ -42,8 +44,20 @@ def run_experiment(
     bench = Bench(Path(out), [Path(each) for each in data], find_stockfish(stockfish), device, progress)
     with claim(bench.out, "experiment", experiment.model_dump(exclude={"description"})):
         findings = experiment.run(bench)
-        summary = {"format_version": FORMAT_VERSION, "findings": findings, "recipe": experiment.model_dump()}
+        summary = {
+            "format_version": FORMAT_VERSION,
+            "findings": findings,
+            "recipe": _shareable(experiment.model_dump()),
+        }
         summary |= provenance(bench.stockfish, device)
         save(experiment.figure(findings, WIDE), bench.out / experiment.experiment)
         write_json(bench.out / SUMMARY_FILE, summary)
     return summary
+
+
+def _shareable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shareable(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_shareable(each) for each in value]
+    return shareable(value) if isinstance(value, str) else value

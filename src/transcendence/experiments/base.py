@@ -55,7 +55,7 @@ def lead_in(match: MatchResult) -> Json:
     """An `Estimate` in rating points, with the games behind it. A clean sweep has no mean."""
     found = lead(match.wins, match.draws, match.losses)
     games = {"wins": match.wins, "draws": match.draws, "losses": match.losses, "forfeits": match.forfeits}
-    return {"mean": found.rating, "low": found.low, "high": found.high} | games
+    return {"mean": found.rating, "low": found.low, "high": found.high, "distinct": match.distinct} | games
 
 
 def over_seeds(leads: Sequence[Json]) -> Json:

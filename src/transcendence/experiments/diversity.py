@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from arena.analysis.diversity import diversity_findings, diversity_table
+from arena.analysis.diversity import diversity_findings, diversity_table, exact_entropy
+from arena.analysis.positions import Positions
 from arena.players.average import Average
 from arena.players.base import Player
 from arena.players.model import ModelPlayer
@@ -24,6 +25,8 @@ from pgn_pipeline.progress import prefixed
 from transcendence.experiments.base import Bench, Experiment, lead_in, over_seeds, points
 from transcendence.figures.style import GREY, finished, looks, panels, plot_estimates, styled
 from transcendence.recipe import TrainingPlan
+
+_POSITIONS = 5000
 
 
 class FlawedCrowd(Settings):
@@ -45,10 +48,17 @@ class Diversity(Experiment):
 
     def run(self, bench: Bench) -> list[Json]:
         crowds = [[bench.player(spec) for spec in crowd.players] for crowd in self.crowds]
+        named = {f"crowd-{number}": players for number, players in enumerate(crowds, 1)}
+        findings = [self._crowd(bench, name, players, crowds[0][0]) for name, players in named.items()]
+        # Both entropies are taken in the same positions for every crowd.
+        corpora = {name: Corpus.open(bench.out / name / "corpus") for name in named}
+        measured = diversity_findings(diversity_table(corpora, {}, self.entropy_samples, self.seed))
+        positions = Positions.drawn(corpora["crowd-1"].sample(_POSITIONS // 10), _POSITIONS, self.seed)
         return [
-            plan.model_dump() | self._crowd(bench, f"crowd-{number}", players, crowds[0][0])
-            for number, (plan, players) in enumerate(zip(self.crowds, crowds, strict=True), 1)
-        ]
+            plan.model_dump() | found | {"exact_entropy": exact_entropy(Average(players, 1), positions)}
+            | {"entropy": entropy["entropy"], "common_positions": entropy["positions"]}
+            for plan, players, found, entropy in zip(self.crowds, crowds, findings, measured, strict=True)
+        ]  # fmt: skip
 
     def _crowd(self, bench: Bench, name: str, players: list[Player], yardstick: Player) -> Json:
         folder, progress = bench.out / name, prefixed(bench.progress, name)
@@ -71,10 +81,8 @@ class Diversity(Experiment):
                 for s, m in models.items()
             ]
             gains = leads("the models", cold, best)
-        [entropy] = diversity_findings(diversity_table({name: corpus}, {}, self.entropy_samples, self.seed))
         return {
-            "ratings": ratings, "best": best.name, "entropy": entropy["entropy"],
-            "common_positions": entropy["positions"], "exact_average": average, "models": gains,
+            "ratings": ratings, "best": best.name, "exact_average": average, "models": gains,
             "gain": over_seeds(gains),
             "test_nats_per_ply": [training.test_nats_per_ply for training in trainings],
         }  # fmt: skip
@@ -91,15 +99,20 @@ class Diversity(Experiment):
 
     @styled
     def figure(self, findings: list[Json], columns: int) -> Figure:
-        figure, axes = panels(2, columns, 3.6, share_y=True)
+        figure, axes = panels(3, columns, 3.4, share_y=True)
         for series, look in zip(dict.fromkeys(row["series"] for row in findings), looks(), strict=False):
             rows = [row for row in findings if row["series"] == series]
-            shared, entropy = [100 * row["shared"] for row in rows], [row["entropy"]["mean"] for row in rows]
-            for panel, places in zip(axes, (shared, entropy), strict=True):
+            entropies = ([row[key]["mean"] for row in rows] for key in ("entropy", "exact_entropy"))
+            for panel, places in zip(axes, ([100 * row["shared"] for row in rows], *entropies), strict=True):
                 plot_estimates(panel, places, [row["gain"] for row in rows], label=series, **look)
                 exact = [row["exact_average"] for row in rows]
                 plot_estimates(panel, places, exact, linestyle=":", fillstyle="none", **look)
-        for panel, label in zip(axes, ("Mistakes that are shared, %", "Measured entropy"), strict=True):
+        labels = (
+            "Mistakes that are shared, %",
+            "Entropy measured in common openings",
+            "Exact entropy over whole games",
+        )
+        for panel, label in zip(axes, labels, strict=True):
             panel.axhline(0, color=GREY, linewidth=0.8)
             panel.set_xlabel(label)
         axes[0].set_ylabel("Lead over the best expert, rating points")
@@ -115,7 +128,7 @@ class Diversity(Experiment):
             *(
                 (
                     row["series"], f"{row['shared']:.0%}", ", ".join(map(points, row["ratings"])),
-                    points(row["entropy"], ".2f"), points(row["exact_average"]), points(row["gain"]),
+                    points(row["exact_entropy"], ".2f"), points(row["exact_average"]), points(row["gain"]),
                     ", ".join(points(each).partition(" (")[0] for each in row["models"]),
                 )
                 for row in findings

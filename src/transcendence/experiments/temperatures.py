@@ -1,7 +1,6 @@
 """How much do finished imitators, such as Maia, gain from a low temperature?"""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Annotated
 
 from matplotlib.figure import Figure
@@ -15,6 +14,7 @@ from pgn_pipeline.progress import prefixed
 from transcendence.experiments.base import Bench, Experiment, lead_in, points
 from transcendence.figures.style import dodged, finished, looks, panels, plot_estimates, styled
 from transcendence.summary import RatingRow
+from transcendence.teachers import shareable
 
 
 class Temperatures(Experiment):
@@ -26,7 +26,7 @@ class Temperatures(Experiment):
     def run(self, bench: Bench) -> list[Json]:
         findings, temperatures = [], sorted({*self.temperatures, 1.0})
         for number, spec in enumerate(self.players, 1):
-            name = Path(spec.rpartition(":")[2]).name
+            name = shareable(spec).removeprefix("maia:")
             folder, progress = bench.out / f"player-{number}", prefixed(bench.progress, name)
             players = {t: bench.player(spec, temperature=t) for t in temperatures}
             measured = measure(
@@ -61,7 +61,9 @@ class Temperatures(Experiment):
         direct.set(title=f"Temperature {min(self.temperatures):g} against 1", ylabel="Lead in a direct match")
         direct.set(xlim=(-0.5, len(findings) - 0.5), ylim=(min(0, direct.get_ylim()[0]), None))
         return finished(
-            figure, "Legal moves; temperature per move; 95% intervals, without the ladder's own uncertainty"
+            figure,
+            "Unless a player says otherwise: legal decoding, temperature per token. "
+            "Intervals are 95%, without the ladder's own uncertainty",
         )
 
     def table(self, findings: list[Json]) -> list[Sequence[str]]:

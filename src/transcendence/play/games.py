@@ -1,5 +1,6 @@
 """What the page asks about a game. It sends all the moves each time, so the server remembers no game."""
 
+import re
 import secrets
 import threading
 from collections.abc import Sequence
@@ -25,13 +26,15 @@ from transcendence.summary import FORMAT_VERSION, SUMMARY_FILE
 from transcendence.wording import cap_title
 
 MOST_PLIES = 1000
+_TAG, _ASIDE = re.compile(r'\[\s*\w+\s+"'), re.compile(r"\[[^][]*\]|\{[^{}]*\}|\$\d+|;.*")
+_RESULT_TAG = re.compile(r'\[Result "[^"]*"\]')
+_TYPESET = str.maketrans("♔♕♖♗♘♚♛♜♝♞–", "KQRBNKQRBN-", "♙♟")
 _REFUSALS = {
     SkipReason.TRUNCATED: "is cut short, within a tag, a comment or a variation",
     SkipReason.VARIANT: "is of a variant, and not of standard chess",
     SkipReason.CUSTOM_START: "begins from a set-up position, and a model needs every move since the start",
     SkipReason.ILLEGAL_MOVE: "holds a move that is not legal, or cannot be read",
     SkipReason.NO_MOVES: "has no moves",
-    SkipReason.CONFLICTING_RESULT: "gives two different results",
 }
 
 
@@ -128,15 +131,18 @@ def pasted_moves(text: str) -> list[str]:
     """From one game's PGN, finished or not; or from bare moves."""
     if not text.strip():
         raise InputError("Paste a game, or moves such as 1. e4 e5.")
-    if not set(text) & set("[{(;$"):
-        return text.lstrip("\ufeff").split()
+    text = text.lstrip("\ufeff; \t\r\n").translate(_TYPESET)  # the paper's games open with a semicolon
+    text = _RESULT_TAG.sub('[Round "?"]', text)  # a part of a finished game keeps that game's result
+    tagged = text if _TAG.search(text) else f'[Event "?"]\n\n{text}'
     for ending in ("", "\n*"):
-        block = Block([(text + ending).encode(errors="replace")], final=True)
+        block = Block([(tagged + ending).encode(errors="replace")], final=True)
         games, reasons, _ = scan(block, "pasted", Wanted(bots=True))[0]
         if SkipReason.TRUNCATED not in reasons:
             break
     if len(reasons) != 1:
         raise InputError(f"This text holds {len(reasons)} games. Paste one.")
+    if reasons[0] == SkipReason.ILLEGAL_MOVE and "(" not in (bare := _ASIDE.sub(" ", text)):
+        Turns.after([" ".join(bare.split()[:MOST_PLIES])])  # which names the move
     if not len(games):
         raise InputError(f"This game {_REFUSALS.get(SkipReason(reasons[0]), 'cannot be read')}.")
     return [to_chess(move).uci() for move in moves_of(games)[0].tolist()]

@@ -28,13 +28,18 @@ async function go(path, question, {lookingBack = false} = {}) {
     if (ticket !== latest) return;
     if (!lookingBack) game = position;
     [shown, rewards, part("message").textContent] = [position, {}, ""];
+    part("retry").hidden = true;
     draw();
     if (isModelsTurn() && shown.moves.length === game.moves.length) return go("reply", {moves: game.moves});
     const found = await ask("rewards", {moves: position.moves});
     if (shown === position) rewards = found;
     drawCandidates();
   } catch (error) {
+    if (ticket !== latest) return;
+    // This request may have displaced the model's reply.
+    if (path !== "reply" && game && shown === game && isModelsTurn()) await go("reply", {moves: game.moves});
     part("message").textContent = error.message;
+    part("retry").hidden = !shown || !isModelsTurn();
   }
 }
 
@@ -46,11 +51,14 @@ function choose(moves) {
   if (moves.length === 1) return play([...shown.moves, moves[0]]);
   for (const button of part("promotion").children) button.querySelector("use").setAttribute("href", `#${shown.turn}-${button.ariaLabel}`);
   part("promotion").hidden = false;
-  part("promotion").onclick = event => {
+  const decide = event => {
     const move = moves.find(uci => uci[4] === event.target.closest("button")?.value);
     part("promotion").hidden = true;
     if (move) play([...shown.moves, move]);
   };
+  // The touch that opened this ends in a click on it, so only a new press or a key counts.
+  part("promotion").onpointerdown = decide;
+  part("promotion").onclick = event => event.pointerType || decide(event);
 }
 
 function draw() {
@@ -92,9 +100,9 @@ function drawCandidates() {
 }
 
 part("temperature").oninput = drawCandidates;
-part("model").onchange = part("colour").onchange = () => play(game.moves);
+part("retry").onclick = part("model").onchange = part("colour").onchange = () => play(game.moves);
 part("new").onclick = () => play([]);
-part("paste").onclick = () => go("paste", {pgn: part("pgn").value});
+part("paste").onclick = () => go("paste", {pgn: part("pgn").value}).then(() => scrollTo(0, 0));
 part("back").onclick = () => {
   const plies = game.turn === part("colour").value ? 2 : 1;  // back to the user's turn
   if (game.moves.length >= plies) play(game.moves.slice(0, -plies));
