@@ -1,4 +1,4 @@
-"""Runs the default study on new seeds, each with nothing compiled, and records its wall time and verdicts.
+"""Runs the default study on new seeds, each with nothing cached, and records its wall time and verdicts.
 
 python benchmarks/default_study.py --work runs/seeds --out results/default-study
 """
@@ -29,7 +29,10 @@ def run(seed: int, folder: Path) -> dict:
     with tempfile.TemporaryDirectory() as cache:
         began = time.perf_counter()
         done = subprocess.run(
-            command, env=os.environ | {"NUMBA_CACHE_DIR": cache}, stdout=subprocess.PIPE, check=True
+            command,
+            env=os.environ | {"NUMBA_CACHE_DIR": cache, "TRANSCEND_EVALUATIONS": f"{cache}/evaluations"},
+            stdout=subprocess.PIPE,
+            check=True,
         )
         return {"wall_seconds": round(time.perf_counter() - began), **json.loads(done.stdout)}
 

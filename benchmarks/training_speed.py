@@ -58,7 +58,6 @@ MICRO, TINY = PRESETS["micro"], PRESETS["tiny"]
 RUNS = [
     papers(10, 3, 96, 0.005, 1),
     papers(10, 3, 96, 0.0025, 1),
-    papers(10, 3, 96, 0.01, 1),
     papers(10, 3, 96, 0.005, 2),
     papers(10, 3, 64, 0.007, 1),
     papers(10, 4, 128, 0.003, 1),

@@ -14,7 +14,7 @@ from arena.measure import measure
 from arena.players.base import Player, RandomMover
 from arena.players.specs import parse_player
 from arena.ratings.files import rate_files
-from arena.ratings.likelihood import Anchor, Record, fit
+from arena.ratings.likelihood import Record
 from arena.referee import Pairings, play_games
 from arena.simulate import rated_crowd, simulate
 from arena.tournament import GAMES_FILE
@@ -182,11 +182,12 @@ def test_the_ladder_finds_and_rates_a_player_between_two_rungs(tmp_path):
 
 def test_the_shipped_ladder_follows_from_its_games():
     shipped = ladder.calibration()
-    ratings = fit([Record(**match) for match in shipped["matches"]], {ladder.ANCHOR: Anchor(1552)})
-    assert shipped["rungs"] == {
-        name: {"rating": round(ratings[name].rating), "error": round(ratings[name].games_margin / 1.959964)}
-        for name in ladder.RUNGS
-    }
+    records = [Record(**match) for match in shipped["matches"]]
+    assert [(*record[:2], sum(record[2:])) for record in records] == ladder.schedule()
+    assert ladder.fitted(records).items() <= shipped.items()
+    known = ladder.anchors()
+    assert known.keys() >= {"random", *ladder.PUBLISHED}
+    assert np.diff(sorted(known[name].rating for name in ladder.RUNGS)).max() <= 300
 
 
 def test_simulated_games_carry_measured_ratings(tmp_path):

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from arena.ratings.files import rate_files
 from arena.ratings.glicko2 import Glicko, sequential, update
-from arena.ratings.likelihood import Anchor, Rating, Record, fit, lead
+from arena.ratings.likelihood import Anchor, Departures, Rating, Record, fit, lead
 from pgn_pipeline.errors import SettingError
 
 
@@ -93,6 +93,23 @@ def test_opponents_who_disagree_widen_the_interval():
     disagreeing = fit([Record("p", "a", 80, 0, 20), Record("p", "b", 20, 0, 80)], anchors)["p"]
     assert disagreeing.rating == pytest.approx(agreeing.rating, abs=1e-6)
     assert disagreeing.games_margin > 3 * agreeing.games_margin
+
+
+def test_a_ladders_known_misfit_is_covered_even_against_one_opponent():
+    dice, covered = np.random.default_rng(0), 0
+    for style in dice.normal(0, 40, 600):
+        wins = dice.binomial(1000, 1 / (1 + 10 ** (-style / 400)))
+        rating = fit([Record("p", "a", wins, 0, 1000 - wins)], {"a": Anchor(0, misfit=40)})["p"]
+        covered += rating.low < 0 < rating.high
+    assert 0.93 < covered / 600 < 0.97 and rating.games_margin < 25
+
+
+def test_misfit_finds_a_known_spread():
+    dice = np.random.default_rng(0)
+    for spread in (0, 0.3):
+        scores = 1 / (1 + np.exp(dice.normal(0, spread, 2000)))
+        counts = dice.multinomial(400, np.stack([scores - 0.1, np.full(2000, 0.2), 0.9 - scores], 1))
+        assert Departures.of(counts, np.zeros(2000)).misfit(2000) == pytest.approx(spread, abs=0.02)
 
 
 def test_one_upset_against_a_giant_does_not_blow_the_interval_up():

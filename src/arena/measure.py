@@ -1,13 +1,15 @@
 """Rating players on the ladder: choosing their opponents, playing, and fitting."""
 
+import functools
 import itertools
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from arena import ladder
-from arena.engines import find_stockfish
+from arena.engines import engine_name, find_stockfish
 from arena.planning import FINEST_PRECISION, SUBJECT, best_guess, next_round
 from arena.players.base import Player
 from arena.players.specs import parse_player
@@ -17,6 +19,7 @@ from arena.tournament import Match, MatchResult, Tournament, open_tournament
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.progress import Progress, silent
 
+_log = logging.getLogger(__name__)
 _SCOUTING_ROUNDS, _SCOUTING_GAMES = 3, 32
 _FIRST_GUESS = "expert:material,noise=0.4"
 _REACH = 250  # further than this, a game says little
@@ -58,6 +61,7 @@ def measure(
     settings = {
         "players": {player.name: player.fingerprint for player in players},
         "opponents": [player.fingerprint for player in opponents or rungs],
+        **({"ladder": ladder.edition()} if rungs else {}),
         **({"precision": precision} if precision else {"games": games}),
     }
     with open_tournament(Path(out), settings, seed, progress, scheduler) as tournament:
@@ -67,9 +71,19 @@ def measure(
 
 
 def available_rungs(stockfish: Path | None) -> list[Player]:
-    """The ladder's players; without a Stockfish, only the built-in ones."""
-    names = [name for name in ladder.anchors() if stockfish or not name.startswith("stockfish")]
+    """The ladder's quick players; without a Stockfish, only the built-in ones."""
+    if stockfish:
+        _note_another_version(engine_name(stockfish))
+    names = [name for name in ladder.RUNGS if stockfish or not name.startswith("stockfish")]
     return [parse_player(name, stockfish=stockfish) for name in names]
+
+
+@functools.cache
+def _note_another_version(name: str) -> None:
+    if name != (calibrated := ladder.calibration()["stockfish"]):
+        _log.warning(
+            "The ladder was measured with %s, so its Stockfish rungs may differ in %s.", calibrated, name
+        )
 
 
 def choose_panel(tournament: Tournament, players: Sequence[Player], rungs: Sequence[Player]) -> list[Player]:
@@ -143,5 +157,5 @@ def _measurement(player: Player, played: list[MatchResult]) -> Measurement:
     if not rated:
         return Measurement(player, matches, Rating(), None, 0)
     games = [(SUBJECT, match.opponent, score) for match in rated for score in match.scores]
-    glicko = glicko2.sequential(games, {name: anchor.rating for name, anchor in known.items()})[SUBJECT]
+    glicko = glicko2.sequential(games, ladder.glicko_ratings())[SUBJECT]
     return Measurement(player, matches, fit(_records(rated), known)[SUBJECT], glicko, len(games))

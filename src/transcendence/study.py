@@ -85,6 +85,7 @@ def run_study(
         "data": recipe.data and recipe.data.model_dump(exclude={"paths", "partial"}, exclude_defaults=True),
         "inputs": [source.identity for source in sources],
         "stockfish": stockfish and engine_name(stockfish),
+        "ladder": ladder.edition(),
     }
     with claim(out, "study", settings):
         if recipe.crowd:

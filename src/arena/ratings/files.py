@@ -67,7 +67,7 @@ def rate_files(inputs: Iterable[Path | str], anchors: Mapping[str, float] | None
         Record(w, b, n * (s == 1), n * (s == 0.5), n * (s == 0)) for (w, b, s), n in Counter(games).items()
     ]
     ratings = fit(records, known)
-    glickos = glicko2.sequential(games, {name: anchor.rating for name, anchor in known.items()})
+    glickos = glicko2.sequential(games, anchors or ladder.glicko_ratings())
     order = sorted(ratings, key=lambda name: (ratings[name].rating is None, -(ratings[name].rating or 0)))
     players = {name: Standing(ratings[name], glickos[name], played[name]) for name in order}
     return Standings(players, len(games), len(rows) - len(games))

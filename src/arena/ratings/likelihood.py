@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -32,10 +32,41 @@ class Record(NamedTuple):
 
 
 class Anchor(NamedTuple):
-    """A rating taken as given. `error` is its standard error, which passes into what rests on it."""
+    """A rating taken as given. Its uncertainty passes into what rests on it."""
 
     rating: float
-    error: float = 0
+    error: float = 0  # standard
+    misfit: float = 0  # how far results against it are known to depart from the scale
+
+
+class Departures(NamedTuple):
+    """How far each pair's results lie from the fitted scale."""
+
+    logits: Floats
+    variances: Floats  # of those, from luck
+    luck: Floats  # a game's variance, as a share of what it would be without draws
+
+    @classmethod
+    def of(cls, counts: Floats, gaps: Floats) -> Self:
+        """From rows of wins, draws and losses, and gaps in logits. Each pair has its own draw rate."""
+        games, draws = counts.sum(1), counts[:, 1]
+        share = (counts[:, 0] + draws / 2 + 1) / (games + 2)  # an imagined win and loss keep few games humble
+        luck = 1 - draws / (4 * (games + 2) * share * (1 - share))
+        expected = (games * expit(gaps) + 1) / (games + 2)
+        return cls(logit(share) - logit(expected), luck / (games * share * (1 - share)), luck)
+
+    def misfit(self, spare: int) -> float:
+        """How far a typical pair departs beyond what luck explains, by Paule and Mandel's method.
+
+        `spare` is the number of pairs less the number of ratings that were fitted to them.
+        """
+
+        def excess(spread: float) -> float:
+            return float(np.sum(self.logits**2 / (self.variances + spread**2))) - spare
+
+        if spare <= 0 or excess(0) <= 0:
+            return 0
+        return float(brentq(excess, 0, np.sqrt(np.sum(self.logits**2) / spare)))
 
 
 @dataclass(frozen=True)
@@ -75,7 +106,7 @@ def fit(
     free = _linked(pairs, [name for name in names if name not in anchors])
     ratings = {
         name: Rating(rating, rating - Z95 * error, rating + Z95 * error, 0)
-        for name, (rating, error) in anchors.items()
+        for name, (rating, error, _) in anchors.items()
     }
     if free:
         inside = {*free, *anchors}
@@ -119,40 +150,26 @@ def _fit_linked(
     places = (np.arange(len(pairs)).repeat(2), [column[name] for pair in pairs for name in pair[:2]])
     design = sparse.csc_array((np.tile([1.0, -1.0], len(pairs)), places), shape=(len(pairs), len(column)))
     unknown, known = design[:, : len(free)], design[:, len(free) :]
-    given, given_errors = np.array(list(anchors.values())).T / POINTS_PER_LOGIT
-    wins, draws, losses = np.array([pair[2:] for pair in pairs], float).T
-    games, points = wins + draws + losses, wins + draws / 2
+    given, given_errors, given_misfits = np.array(list(anchors.values())).T / POINTS_PER_LOGIT
+    counts = np.array([pair[2:] for pair in pairs], float)
+    games, points = counts.sum(1), counts[:, 0] + counts[:, 1] / 2
 
     logits = _maximise(unknown, known @ given, games, points, np.full(len(free), given.mean()))
     gaps = unknown @ logits + known @ given
     information = games * expit(gaps) * expit(-gaps)
-    # Draws make a score vary less than a coin would. One imagined win and loss keep small samples humble.
-    share = (points + 1) / (games + 2)
-    luck = 1 - draws / (4 * (games + 2) * share * (1 - share))
-    # Each pair's own gap, in logits, beside what the same smoothing makes of the fitted one.
-    departures = logit(share) - logit((games * expit(gaps) + 1) / (games + 2))
-    spare = 0 if luck_only else len(pairs) - len(free)
-    misfit = _misfit(departures, luck / (games * share * (1 - share)), spare)
-    variance = information * luck + (information * misfit) ** 2
+    departures = Departures.of(counts, gaps)
+    misfit = departures.misfit(0 if luck_only else len(pairs) - len(free))
+    variance = information * departures.luck + (information * misfit) ** 2
 
     inverse = np.linalg.inv(_weighted(unknown, information, unknown))
     own = np.sum(inverse @ _weighted(unknown, variance, unknown) * inverse, axis=1)
-    # Anchors' errors add in full, because a ladder's rungs all hang from the same chain.
-    inherited = np.abs(inverse @ _weighted(unknown, information, known)) @ given_errors
-    margins, own_margins = Z95 * np.sqrt(own + inherited**2), Z95 * np.sqrt(own)
+    reliance = np.abs(inverse @ _weighted(unknown, information, known))
+    # Anchors' errors add in full, because a ladder's rungs all hang from the same chain. Their misfit counts
+    # as far as these games do not show it, which a single opponent cannot.
+    inherited = (reliance @ given_errors) ** 2 + reliance**2 @ np.maximum(given_misfits**2 - misfit**2, 0)
+    margins, own_margins = Z95 * np.sqrt(own + inherited), Z95 * np.sqrt(own)
     rows = np.stack([logits, logits - margins, logits + margins, own_margins], axis=1) * POINTS_PER_LOGIT
     return {name: Rating(*row) for name, row in zip(free, rows.tolist(), strict=True)}
-
-
-def _misfit(departures: Floats, variances: Floats, spare: int) -> float:
-    """How far a typical pair departs from one scale, beyond what luck explains (Paule and Mandel's way)."""
-
-    def excess(spread: float) -> float:
-        return float(np.sum(departures**2 / (variances + spread**2))) - spare
-
-    if spare <= 0 or excess(0) <= 0:
-        return 0
-    return float(brentq(excess, 0, np.sqrt(np.sum(departures**2) / spare)))
 
 
 def _weighted(left: sparse.csc_array, weights: Floats, right: sparse.csc_array) -> Floats:

@@ -112,6 +112,7 @@ def arena(
 
 
 def _print_measurement(measured: "Measurement", precision: float | None) -> None:
+    from arena.ladder import ANCHOR, PUBLISHED
     from arena.ratings.likelihood import lead
 
     matches = measured.matches
@@ -134,6 +135,8 @@ def _print_measurement(measured: "Measurement", precision: float | None) -> None
     if tries := sum(match.first_tries for match in matches):
         legal = sum(match.legal_first_tries for match in matches)
         print(f"Legal at the first try: {legal / tries:.1%} of {tries:,} moves.")
+    if any(match.opponent in PUBLISHED.keys() - {ANCHOR} for match in matches):
+        print("Glicko-2 takes the paper's ratings for Stockfish's levels, and the other rating the ladder's.")
     for match in matches:
         if match.varied_openings:
             print(
@@ -187,14 +190,14 @@ def rate(
 def ladder(
     measure_into: Annotated[
         Path | None,
-        Option(help="Play the ladder afresh into this folder, which takes about 20 minutes on two cores."),
+        Option(help="Play the ladder afresh into this folder, which takes about an hour on two cores."),
     ] = None,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the players whose ratings are known."""
-    from arena.ladder import PUBLISHED, calibrate, calibration
+    from arena.ladder import ANCHOR, PUBLISHED, calibrate, calibration
 
     if measure_into:
         with showing_progress() as progress:
@@ -204,13 +207,18 @@ def ladder(
     if as_json:
         print_json(found | {"published": PUBLISHED})
         return
-    rungs = sorted(found["rungs"].items(), key=lambda item: item[1]["rating"])
+    rungs, fit = found["rungs"] | {ANCHOR: {"rating": PUBLISHED[ANCHOR], "error": 0}}, found["fit"]
     print_table(
-        ["Player", "Rating", "Standard error"],
-        [(name, rung["rating"], rung["error"]) for name, rung in rungs]
-        + [(name, rating, "the paper's value") for name, rating in PUBLISHED.items()],
+        ["Player", "Rating", "Standard error", "The paper's"],
+        sorted(
+            ((name, rung["rating"], rung["error"], PUBLISHED.get(name, "")) for name, rung in rungs.items()),
+            key=lambda row: row[1],
+        ),
     )
-    print(f"Measured with {found['stockfish']}.")
+    print(
+        f"Measured with {found['stockfish']}, in {len(found['matches'])} matches. Beyond luck, a typical "
+        f"match departs from this scale by {fit['misfit']} points, which intervals include."
+    )
 
 
 def _parse_anchor(text: str) -> tuple[str, float]:
