@@ -48,7 +48,8 @@ def main() -> None:
 
     seeds = options.seeds or [secrets.randbelow(10**6) for _ in range(3)]
     studies = [run(seed, options.work / str(seed)) for seed in seeds]
-    shutil.copytree(options.work / str(seeds[0]) / "figures", options.out, dirs_exist_ok=True)
+    figures, drawings = options.work / str(seeds[0]) / "figures", shutil.ignore_patterns("*.svg")
+    shutil.copytree(figures, options.out, ignore=drawings, dirs_exist_ok=True)
     (options.out / "summary.json").write_text(json.dumps({"studies": studies}, separators=(",", ":")) + "\n")
     for study in studies:
         passed = sum(model["transcends"] for model in study["models"])
