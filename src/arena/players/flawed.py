@@ -15,7 +15,7 @@ from pgn_pipeline.rules.moves import target_of
 _ENOUGH_NOISE = 0.05
 _KEY_BITS = 16
 _SHARED_MOVES = 3  # with only one, a crowd would repeat a few games, which a model could learn by heart
-# Squares in an order of which every eighth is spread over all ranks and files, alike for both colours.
+# Squares in an order of which every eighth is spread over the board, alike for both colours.
 _RANKS, _FILES = np.divmod(np.arange(64), 8)
 _SQUARE_KINDS = ((3 * _FILES + 2 * np.minimum(_RANKS, 7 - _RANKS)) % 8 * 8 + _RANKS + 0.5) / 64
 
