@@ -109,9 +109,10 @@ def analyze_humans(
             part = prefixed(progress, f"against the players, {title}")
             tables[title] = humans_table(model, games[title], temperatures, judge, positions, seed, part)
         whole = pa.concat_tables(labelled(table, model=title) for title, table in tables.items())
+        bands = band_edges(whole)
         findings = [
             {"model": title, "temperature": t}
-            | humans_findings(table.filter(pc.field("temperature") == t), band_edges(whole))
+            | humans_findings(table.filter(pc.field("temperature") == t), bands)
             for title, table in tables.items()
             for t in temperatures
         ]

@@ -60,7 +60,8 @@ def analyze_states(
         for title, model in titled(models).items():
             progress("mapping and probing", len(tables), len(titled(models)))
             look_into(model, title, "trained")
-            look_into(_untrained(model, seed), title, "untrained")
+            if probes.has_enough_games:
+                look_into(_untrained(model, seed), title, "untrained")
         progress("mapping and probing", len(tables), len(tables))
         found = {"positions": min(positions, len(drawn)), "probe_positions": len(drawn), "probes": probed}
         return pa.concat_tables(tables), found | {"constant_guess": probes.scores(None) if probed else None}
