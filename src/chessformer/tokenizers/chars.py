@@ -18,13 +18,13 @@ SEPARATOR = int(IDS[ord(";")])
 class CharTokenizer(Tokenizer):
     separator = SEPARATOR
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, deviation: float = 0.02) -> None:
         super().__init__()
         assert architecture.context is not None
         self.characters = nn.Embedding(architecture.token_count, architecture.width)
         self.positions = nn.Embedding(architecture.context, architecture.width)
         for table in (self.characters, self.positions):
-            nn.init.normal_(table.weight, std=0.02)
+            nn.init.normal_(table.weight, std=deviation)
 
     @staticmethod
     def encode(games: Games) -> Tokens:

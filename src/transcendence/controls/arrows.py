@@ -29,10 +29,8 @@ def prime_products(digits: int, count: int, dice: np.random.Generator) -> Langua
 
 
 def sparse_linear(bits: int, count: int, dice: np.random.Generator) -> Language:
-    """x and Ax over GF(2). No bit of Ax needs more than three of x, but the inverse of A is dense."""
-    matrix = np.eye(bits, dtype=np.int64)
-    for row in range(1, bits):  # triangular, and so invertible
-        matrix[row, dice.choice(row, min(row, 2), replace=False)] = 1
+    """x and Ax over GF(2). No bit of Ax needs more than two of x, but the inverse of A is dense."""
+    matrix = np.eye(bits, dtype=np.int64) + np.eye(bits, k=-1, dtype=np.int64)
     matrix = matrix[dice.permutation(bits)][:, dice.permutation(bits)]
     x = _digits(dice.choice(2**bits, min(count, 2**bits), replace=False), bits, 2)
     return Language(np.concatenate([x, x @ matrix.T % 2], 1), 2, bits * math.log(2))

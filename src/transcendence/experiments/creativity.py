@@ -1,6 +1,7 @@
 """Which objectives write things that are coherent, new and varied? And what does a low temperature cost?"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -13,6 +14,7 @@ from arena.analysis.judge import DEPTH, Judge
 from chessformer.objectives.specs import parse_objective
 from chessformer.presets import Settings
 from pgn_pipeline.folders import Json
+from pgn_pipeline.rules.jit import Ints
 from transcendence.controls import graphs
 from transcendence.experiments.base import Bench, Experiment, GameSource, points
 from transcendence.experiments.openings import Openings
@@ -26,6 +28,7 @@ _GRAPHS = {
     "line": graphs.line,
 }
 _COMPARED = ("next-token", "teacherless", "diffusion", "seeded")
+_DRAWN_FOR_EACH_FRESH = 4  # since only a third of the triangle task's samples begin with its prompt
 
 
 class TaskPlan(Settings):
@@ -55,20 +58,28 @@ class Creativity(Experiment):
         judge = Judge.find(bench.stockfish, self.depth) if has_chess else None
         tasks = [self._task(bench, plan) for plan in self.tasks]
         return [
-            self._findings(bench, bench.out / f"{number}-{plan.task}", plan, task, judge)
+            self._findings(bench, bench.out / f"{number}-{plan.task}", plan, *task, judge)
             for number, (plan, task) in enumerate(zip(self.tasks, tasks, strict=True), 1)
         ]
 
-    def _task(self, bench: Bench, plan: TaskPlan) -> graphs.Task | Openings:
+    def _task(self, bench: Bench, plan: TaskPlan) -> tuple[graphs.Task | Openings, Ints]:
+        """With fresh samples of its source, which show what a perfect imitator would score."""
+        dice, spare = np.random.default_rng(self.seed), _DRAWN_FOR_EACH_FRESH * self.samples
+        task: graphs.Task | Openings
         if plan.task == "openings":
-            return Openings.of(
-                self.source.corpus(bench, bench.out / "corpus", self.seed), plan.size, plan.samples
-            )
-        return _GRAPHS[plan.task](plan.size, plan.samples, np.random.default_rng(self.seed))
+            corpus = self.source.corpus(bench, bench.out / "corpus", self.seed)
+            task = Openings.of(corpus, plan.size, plan.samples + spare)
+        else:
+            task = _GRAPHS[plan.task](plan.size, plan.samples + spare, dice)
+        kept = max(1, len(task.rows) * plan.samples // (plan.samples + spare))
+        rows, rest = np.split(dice.permutation(task.rows), [kept])
+        fresh = rest[(rest[:, : len(task.prompt)] == task.prompt).all(1)]
+        return replace(task, rows=rows), fresh[: self.samples]
 
     def _findings(
-        self, bench: Bench, folder: Path, plan: TaskPlan, task: graphs.Task | Openings, judge: Judge | None
-    ) -> Json:
+        self, bench: Bench, folder: Path, plan: TaskPlan, task: graphs.Task | Openings, fresh: Ints,
+        judge: Judge | None,
+    ) -> Json:  # fmt: skip
         seeds, seen = range(self.seed, self.seed + self.training_seeds), set(task.keys(task.rows))
         lessons = [Lesson(objective, seed) for objective in _COMPARED for seed in seeds]
         distinct = np.unique(task.rows, axis=0)  # repeats would share a seed, and so weigh less under seeded
@@ -94,6 +105,8 @@ class Creativity(Experiment):
                     f"{folder.name}: sampling", len(rows), len(_COMPARED) * len({*self.temperatures})
                 )
         found: Json = {"task": plan.task, "trained_on": len(distinct), "rows": rows}
+        if len(fresh) == self.samples:  # fewer would repeat each other less
+            found["source"] = graphs.shares(task.keys(fresh), seen)
         if judge and isinstance(task, Openings):
             found["players_lost"] = mean_of(task.losses(task.rows, judge, self.judged * len(seeds)))
         return found

@@ -16,6 +16,8 @@ from transcendence.figures.style import (
     styled,
 )
 
+_REFERENCE: Json = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
+
 
 @styled
 def arrow_figure(findings: list[Json], columns: int) -> Figure:
@@ -46,6 +48,8 @@ def creativity_figure(findings: list[Json], columns: int) -> Figure:
             plot_estimates(
                 panel, places, [row["creativity"] for row in rows], label=rows[0]["objective"], **look
             )
+        if "source" in found:
+            panel.axhline(found["source"]["creativity"], label="The source itself", **_REFERENCE)
         panel.set(title=found["task"].capitalize(), xlabel="Temperature", ylabel="Creativity", ylim=(0, None))
     for panel, found in zip(axes[len(findings) :], judged, strict=True):
         for rows, look in zip(_by_objective(found), looks(), strict=False):
@@ -56,13 +60,7 @@ def creativity_figure(findings: list[Json], columns: int) -> Figure:
                 [row["creativity"] for row in rows],
                 **look,
             )
-        panel.axvline(
-            100 * found["players_lost"]["mean"],
-            color=GREY,
-            linestyle="--",
-            linewidth=0.8,
-            label="The players",
-        )
+        panel.axvline(100 * found["players_lost"]["mean"], label="The source itself", **_REFERENCE)
         panel.set(
             title="Openings, by Stockfish",
             xlabel="Win probability lost a move, points",
