@@ -22,9 +22,9 @@ from arena.analysis.judge import CACHE_VARIABLE, Judge, chances_by_material, win
 from arena.analysis.positions import Positions, held_out_games, policy
 from arena.analysis.probes import Probes, square_contents
 from arena.analysis.states import states_by_layer
-from arena.engines import to_chess
 from arena.players.specs import parse_player
 from arena.simulate import Member, simulate
+from arena.translation import to_chess
 from chessformer.blocks import Span
 from oracle import board_after, move_of, random_game, sans, stored
 from pgn_pipeline.corpus import Split

@@ -7,6 +7,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import typer
+
+from transcendence.cli import app
 
 CLEAN = Path(__file__).parent / "cases" / "pgn" / "clean.pgn"
 
@@ -81,6 +84,23 @@ def test_the_version_is_the_projects():
 
 def test_help_needs_no_heavy_library():
     code = "import sys, transcendence.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_every_option_has_help_and_shows_its_default():
+    commands, seen = [typer.main.get_command(app)], 0
+    while commands:
+        command = commands.pop()
+        commands += getattr(command, "commands", {}).values()
+        for option in (each for each in command.params if not each.hidden):
+            has_default = option.default is not None or isinstance(option.show_default, str)
+            assert option.help and (option.required or has_default), (command.name, option.name)
+            seen += 1
+    assert seen > 100
+
+
+def test_analyses_of_crowds_need_no_torch():
+    code = "import sys, transcendence.analyses.crowds; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

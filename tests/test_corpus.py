@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import pyarrow.parquet as pq
 import pytest
 
 from pgn_pipeline.corpus import MANIFEST, Corpus, Split
@@ -33,6 +34,19 @@ def test_a_newer_or_damaged_corpus_is_named(corpus, tmp_path):
         Corpus.open(copy).size()
     (copy / MANIFEST).write_text(json.dumps(corpus.manifest | {"format_version": 99}))
     with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        Corpus.open(copy)
+
+
+def test_a_shard_or_manifest_of_something_else_is_named(corpus, tmp_path):
+    copy = shutil.copytree(corpus.folder, tmp_path / "copy")
+    shard = next(copy.glob("*.parquet"))
+    games = pq.read_table(shard)
+    for other in (games[:10], games.select(["moves"])):
+        pq.write_table(other, shard)
+        with pytest.raises(InputError, match=f"{shard.name} is not the file"):
+            Corpus.open(copy).size()
+    (copy / MANIFEST).write_text('{"format_version": 1}')
+    with pytest.raises(InputError, match="lacks shards"):
         Corpus.open(copy)
 
 

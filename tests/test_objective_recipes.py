@@ -9,6 +9,7 @@ import pytest
 
 from arena.analysis.judge import Judge
 from oracle import move_of
+from pgn_pipeline.errors import SettingError
 from transcendence.controls import graphs
 from transcendence.controls.arrows import prime_products, sparse_linear
 from transcendence.experiments import load_experiment, run_experiment
@@ -42,7 +43,7 @@ def test_every_pair_of_primes_comes_once_with_its_product():
 def test_the_linear_language_is_sparse_forward_and_denser_backward():
     x, y = np.split(sparse_linear(12, 2**12, dice()).rows, 2, 1)
     forward, backward = y[x.sum(1) == 1], x[y.sum(1) == 1]
-    assert len(np.unique(y, axis=0)) == 2**12 and forward.sum(0).max() == 3 < backward.sum(0).max()
+    assert len(np.unique(y, axis=0)) == 2**12 and (forward.sum(0).max(), backward.sum(0).max()) == (2, 12)
 
 
 def test_creativity_counts_each_new_coherent_sample_once():
@@ -123,6 +124,27 @@ def test_the_creativity_recipe_at_toy_size(stockfish, tmp_path):
     rows = {(row["objective"], row["temperature"]): row for row in found["rows"]}
     assert rows["next-token", 0]["distinct"]["mean"] <= 0.01 < rows["next-token", 1]["distinct"]["mean"]
     assert len(rows) == 8 and found["players_lost"]["mean"] > 0
+    assert (
+        found["source"]["coherent"] == 1 and 0 < found["source"]["creativity"] <= 1 - found["source"]["seen"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "key"),
+    [
+        ("distillation", {"teacher": {"presett": "tiny"}}, "teacher"),
+        ("decoding", {"subjects": [{"trained": {"mine": {"presett": "tiny"}}}]}, "subjects.0.trained.mine"),
+    ],
+)
+def test_a_typo_is_named_within_a_choice_or_a_table_of_the_users(name, changes, key):
+    with pytest.raises(SettingError, match=f" {key}.presett is not a key. Did you mean preset"):
+        load_experiment(RESULTS / name / "recipe.toml", changes)
+
+
+def test_missing_games_are_met_before_any_training(tmp_path):
+    with pytest.raises(SettingError, match="--data"):
+        run_experiment(load_experiment(RESULTS / "arrow-of-time" / "recipe.toml"), tmp_path)
+    assert not list(tmp_path.glob("control-*"))
 
 
 def test_the_distillation_recipe_at_toy_size(trained, tmp_path):

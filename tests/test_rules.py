@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from arena.engines import position_of
+from arena.translation import position_of
 from oracle import code, move_of, random_game, sans, stored, words
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.rules.endings import Ending

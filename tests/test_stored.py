@@ -5,12 +5,14 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from arena.measure import measure
 from arena.players.specs import parse_player
 from chessformer.model import Model
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.export import export
+from transcendence.summary import Summary
 
 TESTS = Path(__file__).parent
 V1 = TESTS / "stored" / "v1"
@@ -40,3 +42,16 @@ def test_a_tournament(tmp_path):
     measure(players[:1], folder, opponents=players[1:], games=4, progress=lambda *at: played.append(at))
     assert not played
     assert (folder / "games.pgn").read_text() == (V1 / "tournament" / "games.pgn").read_text()
+
+
+def test_a_gate():
+    small, large = V1 / "chars.safetensors", V1 / "moves.safetensors"
+    player = parse_player(f"{small},rule=collaborative,large={large},gate={V1 / 'gate.safetensors'}")
+    expected = json.loads((V1 / "deferred.json").read_text())
+    hidden = torch.from_numpy(player.model.hidden_states([*expected]))
+    assert player.rule.gate.defers(hidden, 0.5).tolist() == [*expected.values()]
+
+
+def test_a_summary():
+    stored = json.loads((V1 / "summary.json").read_text())
+    assert Summary.model_validate(stored).model_dump(mode="json", exclude_unset=True) == stored

@@ -8,9 +8,9 @@ from typing import Any
 import chess
 import numpy as np
 
-from arena.engines import from_chess, position_of, to_chess
 from arena.players.experts import MaterialExpert
 from arena.players.model import load_model_player
+from arena.translation import from_chess, position_of, to_chess
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import LiveGames, Turns
@@ -21,7 +21,7 @@ _UNSEEN_PLIES = 2
 
 
 class BoardPlayer:
-    def __init__(self, checkpoint: Path, rule: str = "sample,per=move", device: str | None = None) -> None:
+    def __init__(self, checkpoint: Path, rule: str, device: str | None = None) -> None:
         player = load_model_player(checkpoint, rule=rule, device=device)
         if getattr(player.rule, "decoding", None) == "free":
             raise SettingError("A UCI engine cannot forfeit, so its decoding cannot be free.")

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from arena.engines import engine_name
-from arena.players.engine import Stockfish
-from arena.players.specs import parse_player
 from arena.ratings.likelihood import POINTS_PER_LOGIT, Z95, Anchor, Departures, Record, fit
-from arena.tournament import Match, open_tournament
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json, digest, read_json, write_json
 from pgn_pipeline.progress import Progress, silent
+lazy from arena.engines import engine_name
+lazy from arena.players.engine import Stockfish
+lazy from arena.players.specs import parse_player
+lazy from arena.tournament import Match, open_tournament
 
 FORMAT_VERSION = 1
 ANCHOR = "stockfish:level=1,ms=100"

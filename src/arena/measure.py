@@ -15,7 +15,8 @@ from arena.players.base import Player
 from arena.players.specs import parse_player
 from arena.ratings import glicko2
 from arena.ratings.likelihood import Rating, Record, fit
-from arena.tournament import Match, MatchResult, Tournament, open_tournament
+from arena.results import MatchResult, pooled
+from arena.tournament import Match, Tournament, open_tournament
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.progress import Progress, silent
 
@@ -104,7 +105,7 @@ def choose_panel(tournament: Tournament, players: Sequence[Player], rungs: Seque
             Match(p, by_distance(g)[0], _SCOUTING_GAMES) for p, g in zip(players, guesses, strict=True)
         ]
         for index, result in enumerate(tournament.play(matches, f"scouting, round {round_}", report=False)):
-            records[index] += _records([result])
+            records[index] += subjects_records([result])
             guesses[index] = best_guess(records[index], known)
 
     nearest = [rung for guess in guesses for rung in by_distance(guess)[:2]]
@@ -134,7 +135,7 @@ def rate_to_precision(
         planned = [
             (played, Match(player, by_name[name], games))
             for player, played in zip(players, rounds, strict=True)
-            for name, games in next_round(_records(played), anchors, precision).items()
+            for name, games in next_round(subjects_records(played), anchors, precision).items()
         ]
         if not planned:
             break
@@ -144,18 +145,17 @@ def rate_to_precision(
     return [_measurement(player, played) for player, played in zip(players, rounds, strict=True)]
 
 
-def _records(matches: list[MatchResult]) -> list[Record]:
+def subjects_records(matches: list[MatchResult]) -> list[Record]:
     return [match.record._replace(player=SUBJECT) for match in matches]
 
 
 def _measurement(player: Player, played: list[MatchResult]) -> Measurement:
     """From matches in the order played, which Glicko-2 depends on."""
-    known, totals = ladder.anchors(), dict[str, MatchResult]()
-    for match in played:
-        totals.setdefault(match.opponent, MatchResult(match.player, match.opponent)).extend(match)
-    matches, rated = list(totals.values()), [match for match in played if match.opponent in known]
+    known, opponents = ladder.anchors(), dict.fromkeys(match.opponent for match in played)
+    matches = [pooled([match for match in played if match.opponent == name]) for name in opponents]
+    rated = [match for match in played if match.opponent in known]
     if not rated:
         return Measurement(player, matches, Rating(), None, 0)
     games = [(SUBJECT, match.opponent, score) for match in rated for score in match.scores]
     glicko = glicko2.sequential(games, ladder.glicko_ratings())[SUBJECT]
-    return Measurement(player, matches, fit(_records(rated), known)[SUBJECT], glicko, len(games))
+    return Measurement(player, matches, fit(subjects_records(rated), known)[SUBJECT], glicko, len(games))

@@ -3,8 +3,8 @@
 import chess
 import numpy as np
 
-from arena.engines import from_chess
 from arena.players.base import OPENING
+from arena.translation import from_chess
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import Turns
 from pgn_pipeline.rules.moves import IDENTITY

@@ -18,7 +18,7 @@ from pgn_pipeline.corpus import MANIFEST, Corpus, shard_entry, shard_path, write
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import SETTINGS, Json, claim, read_json
 from pgn_pipeline.progress import Progress, silent
-from pgn_pipeline.workers import local_executor, map_ahead
+from pgn_pipeline.workers import local_executor
 
 DEFAULT_CROWD = ("expert:habit,noise=0.75", "expert:habit,noise=0.5", "expert:habit,noise=0.25")
 _GAMES_PER_SHARD = 16_384
@@ -66,7 +66,7 @@ def simulate(
             players = [member.player for member in crowd]
             with local_executor(tables_for(players, min(p.games_at_once for p in players))) as executor:
                 work = functools.partial(_shard, crowd, out, games, seed)
-                for shard in map_ahead(executor, work, range(0, games, _GAMES_PER_SHARD)):
+                for shard in executor.map(work, range(0, games, _GAMES_PER_SHARD)):
                     shards.append(shard)
                     progress("simulating", sum(shard["games"] for shard in shards), games)
             write_manifest(

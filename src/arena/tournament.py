@@ -3,28 +3,24 @@
 import math
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import as_completed
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from arena.openings import OPENING_PLIES
 from arena.players.base import Player
-from arena.ratings.likelihood import Record
-from arena.referee import TERMINATIONS, alternating, play_games, tables_for
-from pgn_pipeline.errors import InputError, SettingError
+from arena.referee import alternating, play_games, tables_for
+from arena.results import MatchResult
+from pgn_pipeline.corpus import checked_parquet
+from pgn_pipeline.errors import SettingError
 from pgn_pipeline.export import Format, render
 from pgn_pipeline.folders import claim, digest, replacing
 from pgn_pipeline.progress import Progress, silent
-from pgn_pipeline.records import Table, moves_of
-from pgn_pipeline.rules.endings import BLACK_WON, DRAWN, RESULTS, WHITE_WON, Ending
+from pgn_pipeline.records import Table
 from pgn_pipeline.workers import cluster_executor, cores, local_executor
 lazy from chessformer.devices import sharing_cores
 
@@ -41,90 +37,6 @@ class Match(NamedTuple):
     @property
     def slots(self) -> int:
         return min(self.games, *(min(each.games_at_once, each.games_per_task) for each in self[:2]))
-
-
-@dataclass
-class MatchResult:
-    """From the side of the match's first player."""
-
-    player: str
-    opponent: str
-    scores: list[float] = field(default_factory=list, repr=False)  # 1, 0.5 or 0, in the order played
-    forfeits: int = 0
-    moves: int = 0
-    seconds: float = 0
-    tallies: Counter[str] = field(default_factory=Counter)  # of the player's decoding rule
-    varied_openings: bool = False
-    endings: Counter[str] = field(default_factory=Counter)
-    _hashes: set[int] = field(default_factory=set, repr=False)
-
-    @property
-    def distinct(self) -> int:
-        """Two near-greedy players repeat a few games, which then say little of their strength."""
-        return len(self._hashes)
-
-    @property
-    def distinct_share(self) -> float:
-        return self.distinct / len(self.scores)
-
-    @property
-    def first_try_legality(self) -> float | None:
-        """Under free decoding."""
-        return self._share("legal_first_tries", "first_tries")
-
-    @property
-    def acceptance(self) -> float | None:
-        """Of the drafted tokens that were checked, under speculative decoding."""
-        return self._share("accepted", "drafted")
-
-    @property
-    def deferred_share(self) -> float | None:
-        """Of its moves, under collaborative decoding."""
-        return self._share("deferred", "gated")
-
-    def _share(self, part: str, whole: str) -> float | None:
-        return self.tallies[part] / self.tallies[whole] if self.tallies[whole] else None
-
-    @property
-    def record(self) -> Record:
-        return Record(self.player, self.opponent, self.wins, self.draws, self.losses)
-
-    @property
-    def wins(self) -> int:
-        return self.scores.count(1)
-
-    @property
-    def draws(self) -> int:
-        return self.scores.count(0.5)
-
-    @property
-    def losses(self) -> int:
-        return self.scores.count(0)
-
-    def add(self, games: Table) -> None:
-        results, endings = (games[name].to_numpy() for name in ("result", "termination"))
-        played = moves_of(games)
-        has_white = np.arange(len(self.scores), len(self.scores) + len(games)) % 2 == 0
-        won = results == np.where(has_white, RESULTS[WHITE_WON], RESULTS[BLACK_WON])
-        scores = won + 0.5 * (results == RESULTS[DRAWN])
-        self.scores += scores.tolist()
-        self.forfeits += int(np.sum((endings == TERMINATIONS[Ending.FORFEIT]) & (scores == 0)))
-        facts = {key.decode(): value for key, value in games.schema.metadata.items()}
-        opening_plies = int(facts.pop("opening_plies", 0))
-        self.moves += int(np.sum((played.lengths - opening_plies + has_white) // 2))
-        self.varied_openings |= opening_plies > 0
-        self.seconds += float(facts.pop("seconds"))
-        self.tallies.update({name: int(count) for name, count in facts.items()})
-        self.endings.update(endings)
-        self._hashes.update(hash(moves.tobytes()) for moves in played)
-
-    def extend(self, later: MatchResult) -> None:
-        """Take in another match between the same two."""
-        for name, value in vars(later).items():
-            if isinstance(value, bool | set):
-                setattr(self, name, getattr(self, name) | value)
-            elif not isinstance(value, str):
-                setattr(self, name, getattr(self, name) + value)
 
 
 class _Task(NamedTuple):
@@ -228,11 +140,8 @@ def _noted(games: Table, **facts: float) -> Table:
 
 
 def _read_part(path: Path) -> Table:
-    try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
-            return file.read()
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} is damaged ({error}). Delete it to play its games again.") from error
+    with checked_parquet(path, "Delete it to play its games again.") as file:
+        return file.read()
 
 
 def _sharing_cores(tasks: int) -> AbstractContextManager[None]:

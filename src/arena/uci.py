@@ -1,6 +1,5 @@
 """A model as a UCI engine, for chess GUIs and bots."""
 
-import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import chess
 
 from chessformer.shipped import located
+from chessformer.temperature import require_temperature
 from pgn_pipeline.errors import InputError, SettingError
 lazy from arena.board_player import BoardPlayer
 
@@ -37,8 +37,7 @@ def serve(
         raise InputError(f"{checkpoint} does not exist. Give a checkpoint, or a training folder.")
     if temperature is None and rule is None:
         temperature = _USUAL_TEMPERATURE
-    if not 0 <= (temperature or 0) < math.inf:
-        raise SettingError(f"A temperature is 0 or more, so it cannot be {temperature:g}.")
+    require_temperature(temperature or 0)
 
     def load() -> BoardPlayer:
         return BoardPlayer(checkpoint, rule or f"sample,per=move,temperature={_USUAL_TEMPERATURE}", device)
@@ -95,14 +94,10 @@ class _Session:
 
     def _set_temperature(self, text: str) -> None:
         try:
-            temperature = float(text.replace(",", "."))
-        except ValueError:
-            temperature = math.nan
-        if text == _RULES_OWN:
-            self.temperature = None
-        elif 0 <= temperature < math.inf:
+            temperature = None if text == _RULES_OWN else float(text.replace(",", "."))
+            require_temperature(temperature or 0)
             self.temperature = temperature
-        else:
+        except ValueError, SettingError:
             self.say(f"info string Temperature is a number from 0 up, so it stays {self.shown_temperature}.")
 
     def _set_position(self, words: list[str]) -> None:

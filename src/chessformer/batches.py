@@ -112,7 +112,7 @@ def _parcels(
             cursor = cursor._replace(parcel=cursor.parcel + 1, row=0)
 
 
-def _texts(games: Games, architecture: Architecture, objective: Objective) -> Tokens:
+def texts_of(games: Games, architecture: Architecture, objective: Objective) -> Tokens:
     return objective.arranged(TOKENIZERS[architecture.tokens].encode(games), architecture)
 
 
@@ -121,7 +121,7 @@ def packed(games: Games, architecture: Architecture, time: int, objective: Objec
 
     The next row begins with that game again, unless it is too long for a row.
     """
-    tokens = _texts(games, architecture, objective)
+    tokens = texts_of(games, architecture, objective)
     # One game's closing separator opens the next. Our sides have a head each, so where that would put
     # White in Black's column, an unscored token opens it.
     shifted = (tokens.lengths % 2 == 0) & (architecture.tokens == "moves")
@@ -140,7 +140,7 @@ def held_out_batches(
     games: Games, architecture: Architecture, size: int, objective: Objective = NEXT_TOKEN
 ) -> Iterator[Ints]:
     """Every token of every game as a target, once. A game longer than the context goes on in a new row."""
-    tokens = _texts(games, architecture, objective)
+    tokens = texts_of(games, architecture, objective)
     if context := architecture.context:
         tokens = Ragged.from_rows(
             row[start : start + context + 1] for row in tokens for start in range(0, len(row) - 1, context)

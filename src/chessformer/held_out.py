@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from chessformer.batches import held_out_batches
-from chessformer.decoder import TOKENIZERS, Decoder
+from chessformer.batches import held_out_batches, texts_of
+from chessformer.decoder import Decoder
 from chessformer.objectives import NEXT_TOKEN, Objective
 from chessformer.presets import Architecture
 from chessformer.samples import Samples
@@ -31,5 +31,5 @@ def tokens_per_ply(
 ) -> float:
     """How many tokens are predicted for a ply of these games, estimated from a sample of them."""
     sample = corpus.sample(2000, groups=1)
-    tokens = objective.arranged(TOKENIZERS[architecture.tokens].encode(sample), architecture)
+    tokens = texts_of(sample, architecture, objective)
     return (len(tokens.values) - len(tokens)) / len(sample.values)  # a game's first token is never predicted

@@ -80,9 +80,7 @@ class Model:
     def move_probabilities(self, moves: str = "", temperature: float = 1) -> dict[str, float]:
         """The chance of each legal move after `moves`, such as `e4 e5 Nf3`, most likely first."""
         turns = Turns.still_going_after([moves])
-        chances = tempered(self.scorer(1).move_log_probs(turns), Sampling(temperature).temperature)[
-            0
-        ].tolist()
+        chances = tempered(self.scorer(1).move_log_probs(turns), temperature)[0].tolist()
         names = [text.tobytes().rstrip(b"\0").decode() for text in turns.legal_san()[0]]
         return dict(sorted(zip(names, chances, strict=True), key=lambda pair: -pair[1]))
 

@@ -115,7 +115,8 @@ def train(
                     progress if team.leads else silent
                 )
         team.from_leader(lambda: (out / _RESUME_FILE).unlink(missing_ok=True))
-        return Training(**team.from_leader(lambda: read_json(out / SUMMARY_FILE, FORMAT_VERSION))["result"])
+        summary = team.from_leader(lambda: read_json(out / SUMMARY_FILE, FORMAT_VERSION, "result"))
+        return Training(**summary["result"])
 
 
 def read_metrics(folder: Path | str) -> list[Json]:

@@ -1,6 +1,7 @@
 """The corpus: a folder of Parquet shards with a manifest, and views of it by cap and split."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
@@ -79,6 +80,15 @@ def write_shard(path: Path, games: Table) -> None:
         )
 
 
+@contextmanager
+def checked_parquet(path: Path, cure: str) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} is damaged, and cannot be read ({error}). {cure}") from error
+
+
 def shard_entry(path: Path) -> Json:
     """What the manifest says of a shard."""
     return {"file": path.name, "games": pq.read_metadata(path).num_rows, "sha256": fingerprint(path)}
@@ -103,7 +113,7 @@ class Corpus:
     def open(cls, folder: Path | str) -> Self:
         folder = Path(folder)
         if (folder / MANIFEST).is_file():
-            return cls(folder, read_json(folder / MANIFEST, FORMAT_VERSION))
+            return cls(folder, read_json(folder / MANIFEST, FORMAT_VERSION, "shards"))
         if (folder / SETTINGS).is_file() and read_json(folder / SETTINGS).get("kind") == "corpus":
             raise InputError(f"{folder} is an unfinished corpus. Repeat the command that began it.")
         problem = "is not a corpus" if folder.exists() else "does not exist"
@@ -141,13 +151,13 @@ class Corpus:
         ]
 
     def read(self, group: Group, columns: list[str] = SCHEMA.names) -> Table:
-        try:
-            with pq.ParquetFile(group.shard, page_checksum_verification=True) as file:
-                table = file.read_row_group(
-                    group.number, sorted({*columns, "moves", "white_elo", "black_elo"})
+        with checked_parquet(group.shard, "Make the corpus again.") as file:
+            counts = [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]
+            if file.schema_arrow.names != SCHEMA.names or counts[group.number :][:1] != [group.games]:
+                raise InputError(
+                    f"{group.shard} is not the file that its manifest lists. Make the corpus again."
                 )
-        except (OSError, pa.ArrowException) as error:
-            raise InputError(f"{group.shard} cannot be read ({error}). Make the corpus again.") from error
+            table = file.read_row_group(group.number, sorted({*columns, "moves", "white_elo", "black_elo"}))
         if self.cap is not None:
             table = table.filter(under_cap(table, self.cap))
         if self.split is not None:

@@ -43,13 +43,15 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
         draft.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
-def read_json(path: Path, newest_version: int | None = None) -> Json:
+def read_json(path: Path, newest_version: int | None = None, needs: str | None = None) -> Json:
     try:
         content: Json = json.loads(path.read_bytes())
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}). Restore it, or make its folder again.") from error
     if newest_version is not None:
         require_version(path, content, newest_version)
+    if needs and needs not in content:
+        raise InputError(f"{path} is damaged (it lacks {needs}). Restore it, or make its folder again.")
     return content
 
 

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pgn_pipeline.errors import InputError
+from pgn_pipeline.export import tag_lines
 from pgn_pipeline.scanner.games import TAGS
 
 _ROWS_AT_ONCE = 1024
@@ -34,9 +35,7 @@ def parquet_as_pgn(path: Path) -> Iterator[tuple[bytes, float]]:
             _ROWS_AT_ONCE, columns=[*tags.values(), columns["movetext"]], use_threads=False
         ):
             values = {tag: _tag_values(batch[column]) for tag, column in tags.items()}
-            lines = [
-                pc.binary_join_element_wise(f'[{tag} "', value, '"]\n', "") for tag, value in values.items()
-            ]
+            lines = [tag_lines(*tag) for tag in values.items()]
             # The result comes once more, for moves that lack it. After moves that have it, it is passed over.
             ending = pc.fill_null(values["Result"], "*") if "Result" in values else "*"
             moves = batch[columns["movetext"]].cast(pa.string())
@@ -50,5 +49,4 @@ def _tag_values(column: pa.Array) -> pa.Array:
     text = column.cast(pa.string())
     if pa.types.is_temporal(column.type):
         return pc.replace_substring(pc.utf8_slice_codeunits(text, 0, len("2013-01-01")), "-", ".")
-    escaped = pc.replace_substring(pc.replace_substring(text, "\\", "\\\\"), '"', '\\"')
-    return pc.replace_substring(pc.replace_substring(escaped, "\n", " "), "\r", " ")
+    return text

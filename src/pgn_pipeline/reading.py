@@ -21,7 +21,7 @@ from pgn_pipeline.scanner.search import count_lines
 from pgn_pipeline.scanner.syntax import UNKNOWN_RATING
 from pgn_pipeline.sources import Source
 from pgn_pipeline.unpacking import DamagedInputError, Restart, Text
-from pgn_pipeline.workers import map_ahead
+from pgn_pipeline.workers import cores
 
 BLOCK_BYTES = 2**23
 _MOST_BLOCKS = 16  # in memory at once; unpacking cannot keep more busy
@@ -166,8 +166,8 @@ def read_games(
     work = functools.partial(scan, source=source.name, wanted=wanted, judge=judge)
     blocks = _blocks(_skipping(start.offset - start.restart_text, _unchanged(text, seen)))
     unread = b""
-    for block, (scanned, taken) in map_ahead(
-        executor, lambda block: (block, work(block)), blocks, _MOST_BLOCKS
+    for block, (scanned, taken) in executor.map(
+        lambda block: (block, work(block)), blocks, buffersize=min(2 * cores(), _MOST_BLOCKS)
     ):
         # Each block was scanned as if a game began it. If the last one's game goes on, that was wrong.
         if unread or start.discarding:

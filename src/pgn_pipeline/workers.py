@@ -1,11 +1,10 @@
 """The one way to spread work: an executor. Threads do, since kernels, torch and engines free the GIL."""
 
 import os
-import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from pgn_pipeline.errors import SettingError
@@ -16,7 +15,7 @@ _worker = threading.local()
 
 def cores() -> int:
     """The cores that this process may use, which on a cluster are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def team_size() -> int:
@@ -44,9 +43,7 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise SettingError(
-            "--scheduler needs Dask. In the project's folder, run: pip install '.[dask]'"
-        ) from None
+        raise SettingError("--scheduler needs Dask. Run: pip install distributed") from None
     try:
         client = Client(address, set_as_default=False, timeout=_CONNECTION_SECONDS)
     except (OSError, ValueError) as error:
@@ -70,19 +67,6 @@ def is_abandoned() -> bool:
 def stop_if_abandoned() -> None:
     if is_abandoned():
         raise CancelledError
-
-
-def map_ahead[Task, Result](
-    executor: Executor, work: Callable[[Task], Result], tasks: Iterable[Task], most: int | None = None
-) -> Iterator[Result]:
-    """Results in order, like `executor.map`, but with only a few tasks in memory at once."""
-    running: deque[Future[Result]] = deque()
-    for task in tasks:
-        running.append(executor.submit(work, task))
-        if len(running) > min(2 * cores(), most or sys.maxsize):
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
 
 
 def prefetched[Result](one_thread: Executor, items: Iterator[Result], depth: int) -> Iterator[Result]:

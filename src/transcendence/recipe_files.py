@@ -1,5 +1,6 @@
 """Recipes' TOML files: reading them, changing a key, and explaining what is wrong."""
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
@@ -12,6 +13,7 @@ from pgn_pipeline.errors import SettingError
 
 _BUILT_IN = Path(__file__).with_name("recipes")
 _MOST_BYTES = 2**20
+_BRANCH = re.compile(r"str|constrained-\w+|[a-z-]+\[.*\]")  # pydantic's names for the sides of a union
 
 
 def built_in_recipes() -> list[str]:
@@ -71,9 +73,12 @@ def checked[Checked: BaseModel](source: Path | str, kind: type[Checked], table: 
 
 
 def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
-    place = problem["loc"]
+    is_unknown, path = problem["type"] == "extra_forbidden", problem["loc"]
+    place = tuple(
+        part for part in path if (is_unknown and part == path[-1]) or not _BRANCH.fullmatch(str(part))
+    )
     key = ".".join(map(str, place))
-    if problem["type"] == "extra_forbidden":
+    if is_unknown:
         known = list(_table_at(kind, place[:-1]).model_fields)
         similar = get_close_matches(str(place[-1]), known, n=1)
         return f"{key} is not a key. " + (
@@ -88,10 +93,8 @@ def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
 
 def _table_at(kind: type[BaseModel], place: tuple[int | str, ...]) -> type[BaseModel]:
     for name in place:
-        if isinstance(name, str):
-            kind = getattr(kind, "changes_of", {}).get(name) or next(
-                _tables_in(kind.model_fields[name].annotation)
-            )
+        if field := kind.model_fields.get(str(name)):  # and not an index, or a name of the user's
+            kind = getattr(kind, "changes_of", {}).get(name) or next(_tables_in(field.annotation), kind)
     return kind
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from arena.analysis.estimates import mean_of
+from arena.analysis.estimates import mean_of_runs
 from arena.ratings.likelihood import Rating
 from pgn_pipeline.errors import SettingError
 from transcendence.recipe import Recipe
@@ -37,6 +37,4 @@ def mean_lead(leads: Sequence[Rating]) -> Rating:
     means, lows, highs = np.array([(lead.rating, lead.low, lead.high) for lead in leads], float).T
     if np.isnan(means).any():
         return Rating(None, *(None if np.isnan(x) else float(x) for x in (lows.min(), highs.max())))
-    seeds = mean_of(means)
-    margin = max(float(np.mean(highs - lows)) / 2, (seeds["high"] or seeds["mean"]) - seeds["mean"])
-    return Rating(seeds["mean"], seeds["mean"] - margin, seeds["mean"] + margin)
+    return Rating(*mean_of_runs(means, float(np.mean(highs - lows)) / 2))

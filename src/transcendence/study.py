@@ -14,11 +14,11 @@ from arena.measure import Measurement, available_rungs, choose_panel, rate_again
 from arena.players.base import Player
 from arena.players.model import ModelPlayer
 from arena.ratings.likelihood import lead
-from arena.tournament import Match, MatchResult, open_tournament
+from arena.results import MatchResult
+from arena.tournament import Match, open_tournament
 from chessformer.checkpoints import MODEL_FILE
 from chessformer.decoding import DecodingRule
 from chessformer.decoding.specs import parse_rule
-from chessformer.decoding.speculative import Speculative
 from chessformer.devices import side_by_side
 from chessformer.model import Model
 from chessformer.training import Training, read_metrics, train
@@ -33,7 +33,6 @@ from transcendence.cost import Cost, estimate_cost
 from transcendence.recipe import LADDER, Recipe
 from transcendence.report import write_report
 from transcendence.summary import (
-    SUMMARY_FILE,
     BestInData,
     MatchRow,
     MemberRow,
@@ -42,6 +41,7 @@ from transcendence.summary import (
     TemperatureRow,
     provenance,
 )
+from transcendence.summary_file import SUMMARY_FILE
 from transcendence.teachers import Cap, Teachers, real_teachers, recipe_player, shareable, simulated_teachers
 from transcendence.wording import cap_title
 
@@ -119,8 +119,7 @@ def _rules(recipe: Recipe, device: str | None) -> list[DecodingRule]:
         parse_rule(plan.rule or "sample", architecture, device, temperature=temperature, **options)
         for temperature in plan.all_temperatures
     ]
-    if isinstance(rules[0], Speculative):
-        rules[0].require_fitting(architecture)
+    rules[0].check_architecture(architecture)
     return rules
 
 
@@ -204,8 +203,6 @@ class _Study:
             direct = tournament.play(matches, "against the best in the data")
         rows = [_row(cap, *parts) for parts in itertools.zip_longest(plan.all_temperatures, measured, direct)]
         lowest_lead = rows[plan.all_temperatures.index(plan.temperature)].lead.low
-        # Another model may have learned from stronger players. A draft changes no move.
-        is_its_own = not rules[0].companions or isinstance(rules[0], Speculative)
         return ModelSummary(
             name=cap.name,
             cap=cap.rating,
@@ -213,7 +210,7 @@ class _Study:
             checkpoint=(self._folder(cap) / MODEL_FILE).relative_to(self.out).as_posix(),
             temperature=plan.temperature,
             best_in_data=BestInData(player=cap.best.name if cap.best else None, rating=cap.rating),
-            transcends=is_its_own and lowest_lead is not None and lowest_lead > 0,
+            transcends=not rules[0].is_helped and lowest_lead is not None and lowest_lead > 0,
             training=training,
             curve=read_metrics(self._folder(cap)),
             ratings=rows,

@@ -11,14 +11,13 @@ from arena import ladder
 from arena.engines import engine_name
 from arena.measure import Measurement
 from arena.ratings.likelihood import Rating
-from arena.tournament import MatchResult
+from arena.results import MatchResult
 from chessformer.devices import choose_device, describe_hardware
 from chessformer.presets import Decoding, TemperaturePer
 from chessformer.training import Training
 from transcendence.recipe import Recipe
+from transcendence.summary_file import FORMAT_VERSION
 
-FORMAT_VERSION = 1
-SUMMARY_FILE = "summary.json"
 _LIBRARIES = ("chess-transcendence", "torch", "numba", "numpy", "chess", "scikit-learn")
 
 

@@ -1,10 +1,12 @@
 """A study's findings in plain words, for the report and the terminal alike."""
 
-from arena.analysis.estimates import Estimate
+from collections.abc import Mapping
+from typing import Any
+
 from arena.ratings.likelihood import Rating
-from chessformer.model import Model
 from pgn_pipeline.folders import Json
-from transcendence.summary import ModelSummary, Summary
+lazy from chessformer.model import Model
+lazy from transcendence.summary import ModelSummary, Summary
 
 FAVOR_HEADER = (
     "Temperature", "Expected reward, %", "Gain over temperature 1", "Decided", "Gains in the best tenth",
@@ -30,14 +32,10 @@ def cap_title(cap: int) -> str:
 
 
 def signed(lead: Rating) -> str:
-    if lead.rating is not None:
-        return f"{lead.rating:+z.0f} ({lead.low:+z.0f} to {lead.high:+z.0f})"
-    if lead.low is not None:
-        return f"above {lead.low:+z.0f}"
-    return "not measured" if lead.high is None else f"below {lead.high:+z.0f}"
+    return estimate({"mean": lead.rating, "low": lead.low, "high": lead.high}, "+z.0f", 1)
 
 
-def estimate(found: Estimate, style: str = ".1f", scale: float = 100) -> str:
+def estimate(found: Mapping[str, Any], style: str = ".1f", scale: float = 100) -> str:
     """Without a mean, as after a clean sweep, it is a bound."""
     mean, low, high = (
         None if each is None else format(scale * each, style)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from arena.analysis.favor import favor_table
 from arena.analysis.judge import Judge, win_probability
 from arena.analysis.positions import Positions, policy
-from arena.engines import to_chess
+from arena.translation import to_chess
 from chessformer.model import Model
 from pgn_pipeline.folders import Json
 from pgn_pipeline.progress import Progress, silent

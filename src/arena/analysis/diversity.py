@@ -13,19 +13,20 @@ from scipy.special import entr
 from arena.analysis.estimates import Estimate, mean_of
 from arena.analysis.positions import Positions, places_of, policy
 from arena.players.base import Player
-from chessformer.model import Model
 from pgn_pipeline.corpus import Corpus, higher_ratings
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import Json
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table
-from pgn_pipeline.rules.jit import Floats, Ints
-from pgn_pipeline.rules.live import Turns
+from pgn_pipeline.rules.endings import repetition_key
+from pgn_pipeline.rules.jit import Floats, Ints, kernel
 from pgn_pipeline.rules.moves import NO_MOVE
+from pgn_pipeline.rules.position import START, play
 from pgn_pipeline.rules.sequences import Games
+lazy from chessformer.model import Model
 
 _PAPERS_CAPS, _ENOUGH_GAMES = (1000, 1300, 1500), 1000
-_MOST_GAMES, _GAMES_AT_ONCE = 200_000, 10_000
+_MOST_GAMES = 200_000
 _PLIES = 24  # no later position is common
 _DRAWS = 20
 
@@ -59,11 +60,10 @@ class _Choices:
     def of(cls, games: Games) -> Self:
         rows = np.arange(len(games))
         games = games.take(rows, np.minimum(games.lengths, _PLIES))
-        parts = np.split(rows, rows[::_GAMES_AT_ONCE][1:])
-        keys = np.concatenate([Turns.following(games.take(p)).games.keys[:, :_PLIES].copy() for p in parts])
-        places = places_of(games)
-        order = np.argsort(keys[places], kind="stable")
-        return cls(Positions(games, *places)[order], keys[places][order])
+        keys = np.empty(len(games.values), np.int64)
+        _keys_before_moves(games.values, games.offsets, keys)
+        order = np.argsort(keys, kind="stable")
+        return cls(Positions(games, *places_of(games))[order], keys[order])
 
     def seen(self, times: int) -> Ints:
         keys, counts = np.unique(self.keys, return_counts=True)
@@ -79,6 +79,15 @@ class _Choices:
                 for moves, legal in zip(played, legal_moves, strict=True)
             ]
         )
+
+
+@kernel
+def _keys_before_moves(moves: Ints, offsets: Ints, keys: Ints) -> None:
+    for game in range(len(offsets) - 1):
+        position = START
+        for at in range(offsets[game], offsets[game + 1]):
+            keys[at] = repetition_key(position)
+            position = play(position, int(np.int64(moves[at])))
 
 
 def diversity_table(

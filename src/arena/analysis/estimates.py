@@ -28,6 +28,13 @@ def mean_of(values: Floats, games: Ints | None = None) -> Estimate:
     return Estimate(mean=mean, low=mean - margin, high=mean + margin)
 
 
+def mean_of_runs(means: Floats, least_margin: float) -> tuple[float, float, float]:
+    """The mean, low and high. Runs that happen to agree leave at least the uncertainty that they share."""
+    found = mean_of(means)
+    margin = max(least_margin, 0 if found["high"] is None else found["high"] - found["mean"])
+    return found["mean"], found["mean"] - margin, found["mean"] + margin
+
+
 def crossed_mean(values: Floats) -> Estimate:
     """Of [training seeds, parts of one test set]. Both are samples, so both widen the interval."""
     mean = float(values.mean())

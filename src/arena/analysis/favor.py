@@ -8,15 +8,15 @@ from arena.analysis.judge import Judge, win_probability
 from arena.analysis.positions import Positions, places_of, policy
 from arena.openings import OPENING_PLIES
 from arena.players.base import Player
-from arena.players.model import ModelPlayer
 from arena.referee import alternating, play_games
-from chessformer.model import Model
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import Json
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.jit import Floats
 from pgn_pipeline.rules.sequences import replay
+lazy from arena.players.model import ModelPlayer
+lazy from chessformer.model import Model
 
 TOP = (1, 3, 5)
 FEW = 0.1  # of the positions

@@ -11,13 +11,13 @@ from arena.analysis.estimates import mean_of
 from arena.analysis.favor import expected_reward
 from arena.analysis.judge import Judge, win_probability
 from arena.analysis.positions import Positions, held_out_games
-from arena.engines import to_chess
-from chessformer.model import Model
+from arena.translation import to_chess
 from pgn_pipeline.corpus import Corpus
 from pgn_pipeline.folders import Json
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table, moves_of
 from pgn_pipeline.rules.sequences import replay
+lazy from chessformer.model import Model
 
 STAGES = (0, 10, 20, 30, 40, 60, 80)  # the plies at which they begin
 _MOST_BANDS = 8

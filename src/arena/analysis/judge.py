@@ -22,17 +22,17 @@ from arena.engines import (
     EngineError,
     engine_name,
     find_stockfish,
-    from_chess,
     limit_by_depth,
     running,
 )
 from arena.players.experts import PIECE_VALUES
+from arena.translation import from_chess
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.folders import Json, cache_folder, fingerprint
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.rules.jit import Floats
 from pgn_pipeline.rules.moves import NO_MOVE
-from pgn_pipeline.workers import cores, local_executor, map_ahead, stop_if_abandoned
+from pgn_pipeline.workers import cores, local_executor, stop_if_abandoned
 
 CACHE_VARIABLE = "TRANSCEND_EVALUATIONS"
 DEPTH, MOST_DEPTH = 6, 30  # the first for scoring every move
@@ -106,9 +106,7 @@ class Judge:
             tasks = [wanted[first : first + size] for first in range(0, len(wanted), size)]
             progress("asking Stockfish", 0, len(tasks))
             with local_executor() as executor:
-                results = map_ahead(
-                    executor, functools.partial(self._search_and_keep, search, every_move), tasks
-                )
+                results = executor.map(functools.partial(self._search_and_keep, search, every_move), tasks)
                 for done, found in enumerate(results, 1):
                     known |= found
                     progress("asking Stockfish", done, len(tasks))

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+lazy import torch
 
-from arena.engines import board_of
-from chessformer.decoding import Sampling, tempered
-from chessformer.model import Model
+from arena.translation import board_of
 from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.progress import Progress, silent
@@ -21,6 +19,8 @@ from pgn_pipeline.rules.live import LiveGames, Turns
 from pgn_pipeline.rules.moves import IDENTITY, MOST_LEGAL_MOVES, NO_MOVE
 from pgn_pipeline.rules.position import Position
 from pgn_pipeline.rules.sequences import Games
+lazy from chessformer.decoding import tempered
+lazy from chessformer.model import Model
 
 FEWEST_POSITIONS, MOST_POSITIONS = 10, 100_000
 _GAMES_AT_ONCE = 4096
@@ -133,4 +133,4 @@ class Positions:
 
 def policy(log_probs: Floats, temperature: float) -> Floats:
     """The chance of each legal move, with the temperature applied per move."""
-    return tempered(torch.from_numpy(log_probs), Sampling(temperature).temperature).numpy()
+    return tempered(torch.from_numpy(log_probs), temperature).numpy()

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from chessformer.devices import in_few_sizes
+from pgn_pipeline.rules.bitboards import KNIGHT_JUMPS
 from pgn_pipeline.rules.jit import Ints, kernel
 from pgn_pipeline.rules.live import Turns
 from pgn_pipeline.rules.moves import (
@@ -27,8 +28,7 @@ _FULL = -1  # as a bitboard
 
 # As (files, ranks), clockwise.
 _DIRECTIONS = [(0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1)]
-_JUMPS = [(1, 2), (2, 1), (2, -1), (1, -2), (-1, -2), (-2, -1), (-2, 1), (-1, 2)]
-_STEPS = [(files * far, ranks * far) for files, ranks in _DIRECTIONS for far in range(1, 8)] + _JUMPS
+_STEPS = [(files * far, ranks * far) for files, ranks in _DIRECTIONS for far in range(1, 8)] + [*KNIGHT_JUMPS]
 _PLANE_OF_STEP = np.zeros((15, 15), np.int64)  # negative steps index from the end
 _PLANE_OF_STEP[tuple(np.transpose(_STEPS))] = range(len(_STEPS))
 _PROMOTION_OFFSET = np.full(KING + 1, -1)  # a knight's promotion is the plain move

@@ -14,14 +14,13 @@ from arena.engines import (
     engine_name,
     find_program,
     find_stockfish,
-    from_chess,
     launch,
     limit_by_depth,
     shut_down,
     talking_to,
-    to_chess,
 )
 from arena.players.base import REPLAY, Player
+from arena.translation import from_chess, to_chess
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import fingerprint
 from pgn_pipeline.rules.jit import Ints

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from scipy.optimize import brentq
+from pgn_pipeline.rules.jit import inner, kernel
 
 _SCALE = 173.7178
 _TAU = 0.5
@@ -32,18 +32,24 @@ def update(player: Glicko, games: Sequence[tuple[Glicko, float]]) -> Glicko:
     return Glicko(player.rating + _SCALE * variance * surprise, _SCALE * math.sqrt(variance), volatility)
 
 
+@kernel
 def _new_volatility(volatility: float, variance: float, information: float, surprise: float) -> float:
-    old = 2 * math.log(volatility)
-
-    def slope(x: float) -> float:
-        # Glickman's f, multiplied through by the information so that a certain result divides by nothing.
-        spread = 1 + information * (variance + math.exp(x))
-        return math.exp(x) * (surprise**2 - information * spread) / (2 * spread**2) - (x - old) / _TAU**2
-
-    reach = _TAU
-    while slope(old - reach) < 0 or slope(old + reach) > 0:
+    """By bisection. It runs once a game, and a call into scipy would take most of the time of `rate`."""
+    old, reach, facts = 2 * math.log(volatility), _TAU, (variance, information, surprise)
+    while _slope(old - reach, old, *facts) < 0 or _slope(old + reach, old, *facts) > 0:
         reach *= 2
-    return math.exp(brentq(slope, old - reach, old + reach, xtol=1e-9) / 2)
+    x = old
+    while reach > 1e-10:
+        reach /= 2
+        x += reach if _slope(x, old, *facts) > 0 else -reach
+    return math.exp(x / 2)
+
+
+@inner
+def _slope(x: float, old: float, variance: float, information: float, surprise: float) -> float:
+    """Glickman's f, multiplied through by the information so that a certain result divides by nothing."""
+    spread = 1 + information * (variance + math.exp(x))
+    return math.exp(x) * (surprise**2 - information * spread) / (2 * spread**2) - (x - old) / _TAU**2
 
 
 def sequential(games: Iterable[tuple[str, str, float]], anchors: Mapping[str, float]) -> dict[str, Glicko]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import brentq
-from scipy.sparse.csgraph import connected_components
-from scipy.special import expit, log_expit, logit
+lazy from scipy import sparse
+lazy from scipy.optimize import brentq
+lazy from scipy.sparse.csgraph import connected_components
+lazy from scipy.special import expit, log_expit, logit
 
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.rules.jit import Floats

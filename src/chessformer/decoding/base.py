@@ -1,6 +1,5 @@
 """What every decoding rule is, and the one sampler that they share."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -8,7 +7,9 @@ import torch
 from torch import Tensor
 
 from chessformer.options import described
+from chessformer.presets import Architecture
 from chessformer.scoring.base import Scorer
+from chessformer.temperature import require_temperature
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.rules.jit import Floats, Ints
 from pgn_pipeline.rules.live import Turns
@@ -55,26 +56,35 @@ class DecodingRule(ABC):
         """Roughly, the temperature at which plain sampling would vary its moves as much."""
         return float(getattr(self, "temperature", 1))
 
-    def check(self, model: Model) -> None:  # noqa: B027
-        """Raise a SettingError if the rule cannot be followed with this model."""
+    @property
+    def is_helped(self) -> bool:
+        """Whether another model, which may have learned from stronger players, has a say in its moves."""
+        return bool(self.companions)
+
+    def check_architecture(self, architecture: Architecture) -> None:  # noqa: B027
+        """Raise a SettingError if the rule cannot be followed with any such model."""
+
+    def check(self, model: Model) -> None:
+        """Likewise, with this model."""
+        self.check_architecture(model.decoder.architecture)
 
 
 def tempered(scores: Tensor, temperature: float) -> Tensor:
     """Probabilities from rows of logits or log-probabilities."""
+    require_temperature(temperature)
     return ((scores - scores.amax(1, keepdim=True)) / max(temperature, _GREEDY_BELOW)).softmax(1)
 
 
 def pick(weights: Tensor, dice: Floats) -> Ints:
     """A column of a row's weights for each of its dice, which are [rows] or [rows, draws]."""
-    cumulative = weights.cumsum(1)
-    rolled = torch.as_tensor(dice).to(weights).clamp(max=1 - 2**-23).reshape(len(dice), -1)
-    columns = torch.searchsorted(cumulative, rolled * cumulative[:, -1:], right=True)
-    return columns.reshape(dice.shape).cpu().numpy()
+    rolled = torch.as_tensor(dice).to(weights).reshape(len(dice), -1)
+    return drawn(weights, rolled).reshape(dice.shape).cpu().numpy()
 
 
-def require_temperature(temperature: float) -> None:
-    if not 0 <= temperature < math.inf:
-        raise SettingError(f"A temperature is 0 or more, so it cannot be {temperature:g}.")
+def drawn(weights: Tensor, dice: Tensor) -> Tensor:
+    """As `pick`, along the last dimension of both, and without leaving the device."""
+    cumulative = weights.cumsum(-1)
+    return torch.searchsorted(cumulative, dice.clamp(max=1 - 2**-23) * cumulative[..., -1:], right=True)
 
 
 def require_within(low: float, high: float, **options: float) -> None:

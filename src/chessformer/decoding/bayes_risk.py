@@ -10,13 +10,13 @@ from chessformer.decoding.base import (
     MOST_PLIES_AHEAD,
     DecodingRule,
     pick,
-    require_temperature,
     require_within,
     tempered,
 )
 from chessformer.decoding.sampling import Sampling
 from chessformer.model import Model
 from chessformer.scoring.base import Scorer
+from chessformer.temperature import require_temperature
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.rules.endings import Ending
 from pgn_pipeline.rules.jit import Ints

@@ -11,11 +11,11 @@ from chessformer.decoding.base import (
     MOST_PLIES_AHEAD,
     DecodingRule,
     pick,
-    require_temperature,
     require_within,
     tempered,
 )
 from chessformer.scoring.base import Scorer
+from chessformer.temperature import require_temperature
 from pgn_pipeline.rules.endings import Ending
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import Turns

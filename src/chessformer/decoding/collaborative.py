@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from chessformer.checkpoints import read_tensors, write_tensors
-from chessformer.decoding.base import DecodingRule, require_temperature, require_within
+from chessformer.decoding.base import DecodingRule, require_within
 from chessformer.decoding.sampling import Sampling
 from chessformer.model import Model
 from chessformer.scoring.base import Scorer
+from chessformer.temperature import require_temperature
 from pgn_pipeline.errors import InputError, SettingError
 from pgn_pipeline.folders import Json, fingerprint
 from pgn_pipeline.rules.jit import Ints

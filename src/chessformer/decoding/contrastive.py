@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from chessformer.decoding.base import DecodingRule, require_temperature, require_within
+from chessformer.decoding.base import DecodingRule, require_within
 from chessformer.decoding.sampling import Sampling
 from chessformer.model import Model
 from chessformer.scoring.base import Scorer
+from chessformer.temperature import require_temperature
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import Turns
 

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from chessformer.decoding.base import DecodingRule, pick, require_temperature, require_within, tempered
+from chessformer.decoding.base import DecodingRule, pick, require_within, tempered
 from chessformer.presets import Decoding, TemperaturePer
 from chessformer.scoring.base import MOST_PICKS, Pick, Scorer
+from chessformer.temperature import require_temperature
 from chessformer.tokenizers.base import Tokens
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.live import Turns

@@ -28,10 +28,11 @@ class Speculative(Sampling):
     kind = "speculative"
     draft: Model
 
-    def check(self, model: Model) -> None:
-        self.require_fitting(model.decoder.architecture)
+    @property
+    def is_helped(self) -> bool:
+        return False
 
-    def require_fitting(self, architecture: Architecture) -> None:
+    def check_architecture(self, architecture: Architecture) -> None:
         is_whole = self.decoding == "legal" and self.per == "move"
         if not is_whole and architecture.tokens != self.draft.decoder.architecture.tokens:
             raise SettingError(

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from chessformer.decoder import Decoder
-from chessformer.decoding.base import require_temperature, tempered
+from chessformer.decoding.base import drawn, tempered
 from chessformer.model import Model
 from chessformer.objectives.base import Objective, read
 from chessformer.presets import Architecture
+from chessformer.temperature import require_temperature
 from chessformer.tokenizers.base import PADDING
 from pgn_pipeline.errors import SettingError
 
@@ -43,13 +43,11 @@ class Distillation(Objective):
         teacher, student, inputs = self.teacher.decoder, decoder.tokenizer, rows[:, :-1]
         theirs, ours = read(teacher, inputs), read(decoder, inputs)
         chances = self._chances(teacher.tokenizer.logits(theirs))
-        cumulative = chances.cumsum(2)
-        drawn = torch.searchsorted(cumulative, dice[:, 1:, None] * cumulative[..., -1:], right=True)
-        drawn = drawn.clamp(max=chances.shape[2] - 1)
+        firsts = drawn(chances, dice[:, 1:, None])
         log_probs = student.logits(ours).float().log_softmax(2)
-        first = log_probs.gather(2, drawn) if self.source == "samples" else chances * log_probs
-        rest = student.rest_logits(ours, drawn).float().log_softmax(2)
-        rest = rest * self._chances(teacher.tokenizer.rest_logits(theirs, drawn))
+        first = log_probs.gather(2, firsts) if self.source == "samples" else chances * log_probs
+        rest = student.rest_logits(ours, firsts).float().log_softmax(2)
+        rest = rest * self._chances(teacher.tokenizer.rest_logits(theirs, firsts))
         # Play needs no capture or check marks, but the optimiser and DDP want a gradient for their weights.
         unused = 0 * student.nats(ours[:, :2], rows[:, 1:3])
         return unused - ((first.sum(2) + rest.sum(2)) * (rows[:, 1:] != PADDING)).sum()

@@ -1,8 +1,8 @@
 """Why a model transcends. Each analysis saves its table, its figures and a summary, which it returns."""
 
-from transcendence.analyses.crowds import analyze_diversity, analyze_theory
-from transcendence.analyses.rewards import analyze_board, analyze_favor, analyze_humans
-from transcendence.analyses.states import analyze_states
+lazy from transcendence.analyses.crowds import analyze_diversity, analyze_theory
+lazy from transcendence.analyses.rewards import analyze_board, analyze_favor, analyze_humans
+lazy from transcendence.analyses.states import analyze_states
 
 __all__ = [
     "analyze_board",

@@ -14,6 +14,7 @@ from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json, digest
 from pgn_pipeline.progress import Progress, silent
 from pgn_pipeline.records import Table
+from transcendence.analyses import defaults
 from transcendence.analyses.saving import Models, fingerprints, saved, titled
 from transcendence.wording import cap_title
 
@@ -22,9 +23,15 @@ _COLD, _EXPERTS_SHOWN = 0.1, 5
 
 
 def analyze_diversity(
-    corpus: Corpus, out: Path | str, *, caps: Sequence[int] = (), models: Models | None = None,
-    samples: int = 50, seed: int = 0, progress: Progress = silent,
-) -> Json:  # fmt: skip
+    corpus: Corpus,
+    out: Path | str,
+    *,
+    caps: Sequence[int] = (),
+    models: Models | None = None,
+    samples: int = defaults.ENTROPY_SAMPLES,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Json:
     """The entropy of `samples` moves in each position that is common under all caps."""
     if samples < 2:
         raise SettingError(f"An entropy needs at least 2 moves, not {samples}.")
@@ -52,7 +59,7 @@ def analyze_theory(
     out: Path | str,
     *,
     crowd: Crowd = TWO_EXPERTS,
-    repeats: int = 10,
+    repeats: int = defaults.TOY_REPEATS,
     seed: int = 0,
     progress: Progress = silent,
 ) -> Json:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from arena.analysis import boards
 from arena.analysis.favor import favor_findings, favor_table, reached_in_play
 from arena.analysis.humans import FEWEST_GAMES, band_edges, humans_findings, humans_table
-from arena.analysis.judge import DEPTH, Judge
+from arena.analysis.judge import Judge
 from arena.analysis.positions import FEWEST_POSITIONS, held_out_games, require_count
 from arena.players.base import Player
 from chessformer.model import Model
@@ -19,18 +19,25 @@ from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json
 from pgn_pipeline.progress import Progress, prefixed, silent
 from pgn_pipeline.records import Table
+from transcendence.analyses import defaults
 from transcendence.analyses.saving import Models, fingerprints, in_order, labelled, saved, titled
 
-PAPERS_TEMPERATURES = (0.001, 0.75, 1)
 _MOST_BOARDS = 8
 _log = logging.getLogger(__name__)
 
 
 def analyze_favor(
-    models: Models, out: Path | str, *, temperatures: Sequence[float] = PAPERS_TEMPERATURES,
-    opponent: Player | None = None, positions: int = 1500, depth: int = DEPTH, seed: int = 0,
-    stockfish: Path | None = None, progress: Progress = silent,
-) -> Json:  # fmt: skip
+    models: Models,
+    out: Path | str,
+    *,
+    temperatures: Sequence[float] = defaults.PAPERS_TEMPERATURES,
+    opponent: Player | None = None,
+    positions: int = defaults.PLAYED_POSITIONS,
+    depth: int = defaults.MOVE_DEPTH,
+    seed: int = 0,
+    stockfish: Path | None = None,
+    progress: Progress = silent,
+) -> Json:
     """The reward that each temperature gains over temperature 1, in this many positions of its own play."""
     require_count(positions)
     judge, temperatures = Judge.find(stockfish, depth), in_order(temperatures)
@@ -54,10 +61,18 @@ def analyze_favor(
 
 
 def analyze_board(
-    model: Model, out: Path | str, *, moves: Sequence[str] | str = (),
-    temperatures: Sequence[float] = PAPERS_TEMPERATURES, boards_found: int = 3, positions: int = 1500,
-    depth: int = DEPTH, seed: int = 0, stockfish: Path | None = None, progress: Progress = silent,
-) -> Json:  # fmt: skip
+    model: Model,
+    out: Path | str,
+    *,
+    moves: Sequence[str] | str = (),
+    temperatures: Sequence[float] = defaults.PAPERS_TEMPERATURES,
+    boards_found: int = defaults.BOARDS,
+    positions: int = defaults.PLAYED_POSITIONS,
+    depth: int = defaults.MOVE_DEPTH,
+    seed: int = 0,
+    stockfish: Path | None = None,
+    progress: Progress = silent,
+) -> Json:
     """Picture the position after each line of `moves`.
 
     With none, search `positions` of the model's play for those where the lowest temperature gains most.
@@ -73,7 +88,7 @@ def analyze_board(
     def work() -> tuple[Table, Json]:
         shown, part = given, prefixed(progress, "boards")
         if shown is None:
-            cold = temperatures[0] if temperatures[0] < 1 else PAPERS_TEMPERATURES[0]
+            cold = temperatures[0] if temperatures[0] < 1 else defaults.PAPERS_TEMPERATURES[0]
             reached = reached_in_play(model, cold, positions, seed, None, part)
             shown = boards.most_telling(model, reached, cold, judge, part)[:boards_found]
         table = boards.board_table(model, shown, temperatures, judge)
@@ -91,10 +106,17 @@ def analyze_board(
 
 
 def analyze_humans(
-    models: Models, corpus: Corpus, out: Path | str, *, temperatures: Sequence[float] = (0.001, 0.5, 1),
-    positions: int = 4000, depth: int = DEPTH, seed: int = 0, stockfish: Path | None = None,
+    models: Models,
+    corpus: Corpus,
+    out: Path | str,
+    *,
+    temperatures: Sequence[float] = defaults.COMPARED_TEMPERATURES,
+    positions: int = defaults.COMPARED_POSITIONS,
+    depth: int = defaults.MOVE_DEPTH,
+    seed: int = 0,
+    stockfish: Path | None = None,
     progress: Progress = silent,
-) -> Json:  # fmt: skip
+) -> Json:
     """The reward of each model's move less that of the move really played, in held-out games.
 
     Unless the corpus is capped, a model meets the games under its own cap, if there are enough.

@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from matplotlib.figure import Figure
 
-from chessformer.decoding import Sampling
-from chessformer.model import Model
+from chessformer.temperature import require_temperature
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.folders import Json, claim, read_json, replacing, write_json
 from pgn_pipeline.records import Table
 from transcendence.figures import boards, crowds, rewards, states
 from transcendence.figures.style import WIDE, save
-from transcendence.summary import FORMAT_VERSION, SUMMARY_FILE
+from transcendence.summary_file import FORMAT_VERSION, SUMMARY_FILE
+lazy from chessformer.model import Model
 
-Models = Model | Mapping[str, Model]  # several are keyed by their titles
+type Models = Model | Mapping[str, Model]  # several are keyed by their titles
 FIGURES: dict[str, dict[str, Callable[[Json, Table, int], Figure]]] = {
     "favor": {"favor": rewards.favor_figure},
     "board": {"board": boards.board_figure},
@@ -50,7 +50,7 @@ def saved(kind: str, out: Path | str, settings: Json, work: Callable[[], tuple[T
 
 
 def titled(models: Models) -> Mapping[str, Model]:
-    return {"Model": models} if isinstance(models, Model) else models
+    return models if isinstance(models, Mapping) else {"Model": models}
 
 
 def fingerprints(models: Models) -> dict[str, str]:
@@ -58,7 +58,9 @@ def fingerprints(models: Models) -> dict[str, str]:
 
 
 def in_order(temperatures: Iterable[float]) -> list[float]:
-    ordered = sorted({float(Sampling(each).temperature) for each in temperatures})
+    ordered = sorted({float(each) for each in temperatures})
+    for each in ordered:
+        require_temperature(each)
     if not 1 <= len(ordered) <= _MOST_TEMPERATURES:
         raise SettingError(f"Give 1 to {_MOST_TEMPERATURES} temperatures, not {len(ordered)}.")
     return ordered

@@ -21,16 +21,24 @@ from pgn_pipeline.rules.jit import Floats
 from pgn_pipeline.rules.live import PLY_LIMIT
 from pgn_pipeline.rules.moves import NO_MOVE
 from pgn_pipeline.rules.sequences import replay
+from transcendence.analyses import defaults
 from transcendence.analyses.saving import Models, fingerprints, labelled, saved, titled
 
 _POSITIONS_PER_GAME = 5
 
 
 def analyze_states(
-    models: Models, corpus: Corpus, out: Path | str, *, positions: int = 1000,
-    probe_positions: int | None = None, depth: int = 8, seed: int = 0, stockfish: Path | None = None,
+    models: Models,
+    corpus: Corpus,
+    out: Path | str,
+    *,
+    positions: int = defaults.MAPPED_POSITIONS,
+    probe_positions: int | None = None,
+    depth: int = defaults.POSITION_DEPTH,
+    seed: int = 0,
+    stockfish: Path | None = None,
     progress: Progress = silent,
-) -> Json:  # fmt: skip
+) -> Json:
     """Map each model's last layer on the same held-out positions, and probe every layer on more."""
     require_count(positions)
     require_count(probe_positions := probe_positions or min(10 * positions, 20_000))

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from typer import Option, Typer
 
+from transcendence.analyses import defaults
 from transcendence.cli.terminal import (
     AsJson,
     Device,
@@ -66,12 +67,12 @@ def _show(
 def favor(
     model: ModelPath,
     out: Out,
-    temperature: Temperatures = [0.001, 0.75, 1],  # noqa: B006
+    temperature: Temperatures = [*defaults.PAPERS_TEMPERATURES],  # noqa: B006
     opponent: Annotated[
         str | None, Option(help="A player.", show_default="the model at temperature 1")
     ] = None,
-    positions: Annotated[int, Option(help="For each temperature.")] = 1500,
-    depth: Depth = 6,
+    positions: Annotated[int, Option(help="For each temperature.")] = defaults.PLAYED_POSITIONS,
+    depth: Depth = defaults.MOVE_DEPTH,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -98,10 +99,10 @@ def board(
             help="Such as '1. e4 e5 2. Nf3'. Repeat it for more.", show_default="the most telling positions"
         ),
     ] = None,
-    temperature: Temperatures = [0.001, 0.75, 1],  # noqa: B006
-    boards: Annotated[int, Option(help="How many telling positions to find.")] = 3,
-    positions: Annotated[int, Option(help="How many to search for them.")] = 1500,
-    depth: Depth = 6,
+    temperature: Temperatures = [*defaults.PAPERS_TEMPERATURES],  # noqa: B006
+    boards: Annotated[int, Option(help="How many telling positions to find.")] = defaults.BOARDS,
+    positions: Annotated[int, Option(help="How many to search for them.")] = defaults.PLAYED_POSITIONS,
+    depth: Depth = defaults.MOVE_DEPTH,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -124,12 +125,12 @@ def humans(
     model: ModelPath,
     corpus: HeldOut,
     out: Out,
-    temperature: Temperatures = [0.001, 0.5, 1],  # noqa: B006
+    temperature: Temperatures = [*defaults.COMPARED_TEMPERATURES],  # noqa: B006
     max_elo: Annotated[
         int | None, Option(help="The cap on both players.", show_default="the model's")
     ] = None,
-    positions: Annotated[int, Option(help="How many to compare.")] = 4000,
-    depth: Depth = 6,
+    positions: Annotated[int, Option(help="How many to compare.")] = defaults.COMPARED_POSITIONS,
+    depth: Depth = defaults.MOVE_DEPTH,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -167,10 +168,12 @@ def diversity(
         list[int] | None,
         Option(help="Repeat it for more.", show_default="the paper's, or else thirds of the games"),
     ] = None,
-    model: Annotated[Path | None, Option(help="A model, to set beside the players.")] = None,
+    model: Annotated[
+        Path | None, Option(help="A model, to set beside the players.", show_default="none")
+    ] = None,
     samples: Annotated[
         int, Option(help="Moves behind each entropy. A position with fewer is left out.")
-    ] = 50,
+    ] = defaults.ENTROPY_SAMPLES,
     seed: Seed = 0,
     device: Device = None,
     as_json: AsJson = False,
@@ -204,11 +207,11 @@ def states(
     model: ModelPath,
     corpus: HeldOut,
     out: Out,
-    positions: Annotated[int, Option(help="How many to map.")] = 1000,
+    positions: Annotated[int, Option(help="How many to map.")] = defaults.MAPPED_POSITIONS,
     probe_positions: Annotated[
         int | None, Option(help="How many to probe.", show_default="ten times as many, up to 20,000")
     ] = None,
-    depth: Depth = 8,
+    depth: Depth = defaults.POSITION_DEPTH,
     seed: Seed = 0,
     stockfish: StockfishPath = None,
     device: Device = None,
@@ -237,7 +240,7 @@ def theory(
     tables: Annotated[
         Path | None, Option(help="A JSON file of your own experts and rewards.", show_default="two experts")
     ] = None,
-    repeats: Annotated[int, Option(help="Of the Gaussian toy.")] = 10,
+    repeats: Annotated[int, Option(help="Of the Gaussian toy.")] = defaults.TOY_REPEATS,
     seed: Seed = 0,
     as_json: AsJson = False,
     model: Unused = None,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from transcendence.cli.terminal import AsJson, Out, Seed, StockfishPath, print_json, showing_progress
+from transcendence.cli.terminal import AsJson, MaxElo, Out, Seed, StockfishPath, print_json, showing_progress
 lazy from arena import simulate as crowds
 lazy from arena.maia.files import download_maia
 lazy from arena.players.specs import parse_player
@@ -14,8 +14,6 @@ lazy from pgn_pipeline import lichess
 lazy from pgn_pipeline.corpus import Corpus
 lazy from pgn_pipeline.export import export as exported
 lazy from pgn_pipeline.filtering import describe_skips, filter_games
-
-MaxElo = Annotated[int | None, Option(help="Both players at or below this.", show_default="no bound")]
 
 
 def download(

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
@@ -27,6 +26,7 @@ lazy from arena.protocol import PROTOCOLS
 lazy from arena.ratings.files import rate_files
 lazy from arena.ratings.glicko2 import Glicko
 lazy from arena.ratings.likelihood import Rating, lead
+lazy from arena.results import pooled
 lazy from arena.tournament import GAMES_FILE
 lazy from arena.uci import serve
 
@@ -38,11 +38,6 @@ Rule = Annotated[
         show_default="sample",
     ),
 ]
-_SHARES = (
-    ("Legal at the first try", "legal_first_tries", "first_tries", "moves"),
-    ("Accepted", "accepted", "drafted", "drafted tokens"),
-    ("Deferred", "deferred", "gated", "moves"),
-)
 
 
 def arena(
@@ -72,11 +67,16 @@ def arena(
     ] = None,
     precision: Annotated[
         float | None,
-        Option(help="Play the ladder until the games pin the rating to ± this, in place of --games."),
+        Option(
+            help="Play the ladder until the games pin the rating to ± this, in place of --games.",
+            show_default="none",
+        ),
     ] = None,
     protocol: Annotated[
         Literal["paper"] | None,
-        Option(help="Stockfish levels 1, 3 and 5, and free decoding, unless set otherwise."),
+        Option(
+            help="Stockfish levels 1, 3 and 5, and free decoding, unless set otherwise.", show_default="none"
+        ),
     ] = None,
     scheduler: Annotated[
         str | None, Option(help="A Dask scheduler's address.", show_default="this machine's cores")
@@ -141,12 +141,15 @@ def _print_measurement(measured: Measurement, precision: float | None) -> None:
         ["Opponent", "Won", "Drawn", "Lost", "Forfeits", "Distinct games", "Lead (95%)"],
         [(*m.record[1:], m.forfeits, f"{m.distinct_share:.0%}", lead(*m.record[2:])) for m in matches],
     )
-    endings = sum((match.endings for match in matches), Counter[str]())
-    print("Endings: " + ", ".join(f"{count:,} {name}" for name, count in endings.most_common()) + ".")
-    tallies = sum((match.tallies for match in matches), Counter[str]())
-    for what, part, whole, unit in _SHARES:
-        if tallies[whole]:
-            print(f"{what}: {tallies[part] / tallies[whole]:.1%} of {tallies[whole]:,} {unit}.")
+    whole = pooled(matches)
+    print("Endings: " + ", ".join(f"{count:,} {name}" for name, count in whole.endings.most_common()) + ".")
+    for what, share, count, unit in (
+        ("Legal at the first try", whole.first_try_legality, "first_tries", "moves"),
+        ("Accepted", whole.acceptance, "drafted", "drafted tokens"),
+        ("Deferred", whole.deferred_share, "gated", "moves"),
+    ):
+        if share is not None:
+            print(f"{what}: {share:.1%} of {whole.tallies[count]:,} {unit}.")
     if any(match.opponent in PUBLISHED.keys() - {ANCHOR} for match in matches):
         print("Glicko-2 takes the paper's ratings for Stockfish's levels, and the other rating the ladder's.")
     for match in matches:
@@ -211,7 +214,10 @@ def rate(
 def ladder(
     measure_into: Annotated[
         Path | None,
-        Option(help="Play the ladder afresh into this folder, which takes about an hour on two cores."),
+        Option(
+            help="Play the ladder afresh into this folder, which takes about an hour on two cores.",
+            show_default="play nothing",
+        ),
     ] = None,
     seed: Seed = 0,
     stockfish: StockfishPath = None,

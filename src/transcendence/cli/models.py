@@ -12,7 +12,16 @@ from typer import Argument, Option
 
 from chessformer.shipped import SHIPPED
 from pgn_pipeline.workers import team_size
-from transcendence.cli.terminal import AsJson, Device, Out, Seed, StockfishPath, print_json, showing_progress
+from transcendence.cli.terminal import (
+    AsJson,
+    Device,
+    MaxElo,
+    Out,
+    Seed,
+    StockfishPath,
+    print_json,
+    showing_progress,
+)
 lazy from arena.analysis.judge import Judge
 lazy from arena.engines import find_stockfish
 lazy from arena.gates import learn_gate
@@ -23,16 +32,16 @@ lazy from pgn_pipeline.corpus import Corpus
 lazy from transcendence.play.games import opponents_in
 lazy from transcendence.play.server import HOST, listening, make_app
 
-Cap = Annotated[int | None, Option(help="The cap on both players.", show_default="no cap")]
-
 
 def train(
     corpus: Annotated[Path, Argument(help="A folder that `filter` or `simulate` wrote.")],
     out: Out,
     preset: Annotated[str, Option(help="micro, tiny, small, fast-50m, paper-tiny or paper-50m.")] = "tiny",
-    max_elo: Cap = None,
+    max_elo: MaxElo = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.", show_default="the preset's")] = None,
-    minutes: Annotated[float | None, Option(help="A budget in time, in place of steps.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="A budget in time, in place of steps.", show_default="none")
+    ] = None,
     batch_tokens: Annotated[
         int | None,
         Option(
@@ -87,7 +96,7 @@ def gate(
     corpus: Annotated[Path, Option(help="Games like those that the models learned from.")],
     out: Out,
     positions: Annotated[int, Option(help="To learn from, at most.")] = 50_000,
-    max_elo: Cap = None,
+    max_elo: MaxElo = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> None:

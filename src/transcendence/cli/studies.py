@@ -35,14 +35,21 @@ def study(
     out: Out = Path("runs/study"),
     data: Annotated[
         list[str] | None,
-        Option(help="Real games: a file, folder, Lichess month or address. Or where Maia's files are."),
+        Option(
+            help="Real games: a file, folder, Lichess month or address. Or where Maia's files are.",
+            show_default="the recipe's",
+        ),
     ] = None,
     seed: Annotated[
         int | None, Option(help="Decides all randomness but Stockfish's.", show_default="the recipe's")
     ] = None,
     change: Annotated[
         list[str] | None,
-        Option("--set", help="Change the recipe, as in training.steps=10. Repeat it for more."),
+        Option(
+            "--set",
+            help="Change the recipe, as in training.steps=10. Repeat it for more.",
+            show_default="none",
+        ),
     ] = None,
     cost: Annotated[bool, Option("--cost", help="State the expected cost, and stop.")] = False,
     stockfish: StockfishPath = None,

@@ -18,6 +18,7 @@ from pgn_pipeline.progress import NOTE_MARK, Progress
 Out = Annotated[Path, typer.Option(help="The folder to write. Run again with the same settings, it resumes.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the text.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides all randomness but Stockfish's.")]
+MaxElo = Annotated[int | None, typer.Option(help="Both players at or below this.", show_default="no bound")]
 StockfishPath = Annotated[
     Path | None, typer.Option(help="The Stockfish program.", show_default="from the PATH or /usr/games")
 ]

@@ -18,7 +18,8 @@ from transcendence.experiments.growth import Growth
 from transcendence.experiments.temperatures import Temperatures
 from transcendence.figures.style import WIDE, save
 from transcendence.recipe_files import checked, read_table
-from transcendence.summary import FORMAT_VERSION, SUMMARY_FILE, provenance
+from transcendence.summary import provenance
+from transcendence.summary_file import FORMAT_VERSION, SUMMARY_FILE
 from transcendence.teachers import shareable
 
 EXPERIMENTS: dict[str, type[Experiment]] = {

@@ -17,7 +17,7 @@ from chessformer.presets import Settings
 from chessformer.samples import Samples
 from chessformer.tokenizers.base import framed
 from chessformer.tokenizers.move_head import PATH_INDEX, PATHS, SEPARATOR
-from pgn_pipeline.corpus import Split
+from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import Json, digest
 from pgn_pipeline.rules.jit import Ints
@@ -66,11 +66,17 @@ class Arrow(Experiment):
         return self
 
     def run(self, bench: Bench) -> list[Json]:
+        sources = {digest(each.source.model_dump()): each.source for each in self.settings}
+        # First, so that missing games are met before any training.
+        corpora = {
+            key: each.corpus(bench, bench.out / f"corpus-{key:x}", self.seed) for key, each in sources.items()
+        }
         controls = [
             self._control(bench, bench.out / f"control-{n}", c) for n, c in enumerate(self.controls, 1)
         ]
         return controls + [
-            self._chess(bench, bench.out / f"chess-{n}", s) for n, s in enumerate(self.settings, 1)
+            self._chess(bench, bench.out / f"chess-{n}", each, corpora[digest(each.source.model_dump())])
+            for n, each in enumerate(self.settings, 1)
         ]
 
     def _control(self, bench: Bench, folder: Path, control: Control) -> Json:
@@ -80,10 +86,7 @@ class Arrow(Experiment):
         found = self._compared(bench, folder, training, test, vocabulary, control.network, rows.shape[1])
         return {"varies": None, "title": control.language, "entropy_bits": entropy / math.log(2)} | found
 
-    def _chess(self, bench: Bench, folder: Path, setting: Setting) -> Json:
-        corpus = setting.source.corpus(
-            bench, bench.out / f"corpus-{digest(setting.source.model_dump()):x}", self.seed
-        )
+    def _chess(self, bench: Bench, folder: Path, setting: Setting, corpus: Corpus) -> Json:
         training, test = (corpus.only(split).sample(_MOST_GAMES) for split in (Split.TRAINING, Split.TEST))
         rows = [windows(games, setting.context) for games in (training, test)]
         if len(rows[1]) < _TEST_PARTS:

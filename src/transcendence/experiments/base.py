@@ -10,11 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic import Field, PositiveInt, model_validator
 
-from arena.analysis.estimates import Estimate, mean_of
+from arena.analysis.estimates import Estimate, mean_of_runs
 from arena.players.base import Player
 from arena.ratings.likelihood import lead
+from arena.results import MatchResult
 from arena.simulate import rated_crowd, simulate
-from arena.tournament import Match, MatchResult, Tournament
+from arena.tournament import Match, Tournament
 from chessformer.presets import Settings
 from chessformer.training import Training, train
 from pgn_pipeline.corpus import Corpus
@@ -109,13 +110,12 @@ def lead_in(match: MatchResult) -> Json:
 
 
 def over_seeds(leads: Sequence[Json]) -> Json:
-    """The mean lead of several training runs. Seeds that happen to agree leave at least the games' luck."""
+    """The mean lead of several training runs."""
     pooled = lead(*(sum(each[key] for each in leads) for key in ("wins", "draws", "losses")))
     if pooled.games_margin is None or any(each["mean"] is None for each in leads):
         return {"mean": pooled.rating, "low": pooled.low, "high": pooled.high}
-    seeds = mean_of(np.array([each["mean"] for each in leads]))
-    margin = max(pooled.games_margin, 0 if seeds["high"] is None else seeds["high"] - seeds["mean"])
-    return {"mean": seeds["mean"], "low": seeds["mean"] - margin, "high": seeds["mean"] + margin}
+    mean, low, high = mean_of_runs(np.array([each["mean"] for each in leads]), pooled.games_margin)
+    return {"mean": mean, "low": low, "high": high}
 
 
 def points(found: Estimate, style: str = "+z.0f") -> str:

@@ -10,13 +10,14 @@ from pydantic import Field, PositiveInt, model_validator
 from arena import ladder
 from arena.analysis.estimates import difference
 from arena.gates import with_gate
-from arena.measure import Measurement, rate_against
+from arena.measure import Measurement, rate_against, subjects_records
 from arena.planning import SUBJECT
 from arena.players.model import ModelPlayer
 from arena.ratings.likelihood import fit
-from arena.tournament import Match, MatchResult, open_tournament
+from arena.results import pooled
+from arena.tournament import Match, open_tournament
 from chessformer.decoding.specs import parse_rule, require_rule
-from chessformer.model import Model, shared_model
+from chessformer.model import shared_model
 from chessformer.presets import Settings
 from pgn_pipeline.corpus import Corpus
 from pgn_pipeline.folders import Json
@@ -70,11 +71,11 @@ class Decoding(Experiment):
         return self
 
     def run(self, bench: Bench) -> list[Json]:
+        held = {
+            path: shared_model(path, bench.device) for s in self.subjects for path in s.checkpoints.values()
+        }
         for subject in self.subjects:  # mistakes are better met before any training
-            shapes = {
-                name: Model.load(path, "cpu").decoder.architecture
-                for name, path in subject.checkpoints.items()
-            }
+            shapes = {name: held[path].decoder.architecture for name, path in subject.checkpoints.items()}
             shapes |= {name: plan.resolved().architecture for name, plan in subject.trained.items()}
             for each in self.contenders:
                 for rule in each.rules:
@@ -143,9 +144,7 @@ def _filled(rule: str, paths: dict[str, str]) -> str:
 def _row(
     contender: Contender, player: ModelPlayer, measured: Measurement, baseline: Measurement, corpus: Corpus
 ) -> Json:
-    whole = MatchResult(player.name, "all")
-    for match in measured.matches:
-        whole.extend(match)
+    whole = pooled(measured.matches)
     return {
         "contender": contender.title, "curve": contender.curve, "player": player.name,
         "ladder": RatingRow.of(measured).model_dump(), "strength": _strength(measured),
@@ -157,8 +156,7 @@ def _row(
 
 def _strength(measured: Measurement) -> Json:
     """All meet the same opponents, so the ladder's faults do not come between them."""
-    records = [match.record._replace(player=SUBJECT) for match in measured.matches]
-    found = fit(records, ladder.anchors(), luck_only=True)[SUBJECT]
+    found = fit(subjects_records(measured.matches), ladder.anchors(), luck_only=True)[SUBJECT]
     if found.rating is None or found.games_margin is None:
         return {"mean": None, "low": found.low, "high": found.high}
     return {

@@ -11,8 +11,8 @@ import chess.pgn
 import numpy as np
 
 from arena.analysis.judge import Judge, win_probability
-from arena.engines import to_chess
 from arena.referee import TERMINATIONS
+from arena.translation import to_chess
 from chessformer.checkpoints import SUMMARY_FILE as TRAINING_FILE
 from chessformer.model import Model
 from pgn_pipeline.errors import InputError
@@ -22,7 +22,7 @@ from pgn_pipeline.records import moves_of
 from pgn_pipeline.rules.endings import Ending
 from pgn_pipeline.rules.live import Turns
 from pgn_pipeline.scanner.games import SkipReason, Wanted
-from transcendence.summary import FORMAT_VERSION, SUMMARY_FILE
+from transcendence.summary_file import FORMAT_VERSION, SUMMARY_FILE
 from transcendence.wording import cap_title
 
 MOST_PLIES = 1000
@@ -48,13 +48,9 @@ class Game:
 
     @property
     def result(self) -> str:
-        return (
-            "*"
-            if self.ending == Ending.NONE
-            else self.board.result()
-            if self.board.is_checkmate()
-            else "1/2-1/2"
-        )
+        if self.ending == Ending.NONE:
+            return "*"
+        return self.board.result() if self.board.is_checkmate() else "1/2-1/2"
 
     def view(self) -> Json:
         board = self.board

@@ -20,7 +20,7 @@ try:
     from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
     from werkzeug.serving import BaseWSGIServer, make_server
 except ImportError:
-    raise SettingError("The page needs Flask. In the project's folder, run: pip install '.[play]'") from None
+    raise SettingError("The page needs Flask. Run: pip install flask") from None
 
 HOST = "127.0.0.1"
 _MOST_BYTES = 2**18
