@@ -9,7 +9,8 @@ from pathlib import Path
 
 from chessformer.checkpoints import load_checkpoint, save_checkpoint
 from chessformer.shipped import SHIPPED_FILE
-from transcendence.summary import SUMMARY_FILE, Summary
+from transcendence.summary import Summary
+from transcendence.summary_file import SUMMARY_FILE
 
 
 def main() -> None:
