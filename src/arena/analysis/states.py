@@ -1,6 +1,7 @@
 """A model's hidden states, layer by layer, and a map of the last."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 lazy from sklearn.cluster import KMeans
 lazy from sklearn.manifold import TSNE
 
@@ -9,7 +10,7 @@ from chessformer.model import Model
 from pgn_pipeline.rules.jit import Floats, Ints
 
 PINS = "ABCD"
-_PERPLEXITY = 30
+_PERPLEXITY, _POINTS_FOR_ONE_THREAD = 30, 5000
 
 
 def states_by_layer(model: Model, positions: Positions) -> dict[str, Floats]:
@@ -28,6 +29,8 @@ def states_by_layer(model: Model, positions: Positions) -> dict[str, Floats]:
 def map_states(states: Floats, seed: int) -> tuple[Floats, Ints]:
     """A point in the plane for each state, by t-SNE; and the state nearest the middle of each cluster."""
     tsne = TSNE(perplexity=min(_PERPLEXITY, (len(states) - 1) / 3), max_iter=750, random_state=seed)
-    points = np.asarray(tsne.fit_transform(states))
+    # Its threads meet thousands of times. On a busy machine, that made a map of seconds take minutes.
+    with threadpool_limits(None if len(states) > _POINTS_FOR_ONE_THREAD else 1):
+        points = np.asarray(tsne.fit_transform(states))
     pins = KMeans(len(PINS), n_init=3, random_state=seed).fit_transform(points).argmin(0)
     return points, pins[np.argsort(points[pins, 0])]
