@@ -77,6 +77,13 @@ def test_a_mistake_gets_a_message_and_no_traceback(tmp_path, arguments, cause):
     assert not any(tmp_path.iterdir())
 
 
+def test_nowhere_to_keep_kernels_gets_a_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(CLEAN))
+    monkeypatch.setenv("NUMBA_CACHE_LOCATOR_CLASSES", "UserProvidedCacheLocator")  # as if read-only
+    done = run("filter", CLEAN, "--out", tmp_path)
+    assert "folder in NUMBA_CACHE_DIR" in done.stderr and "Traceback" not in done.stderr
+
+
 def test_the_version_is_the_projects():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     assert run("--version").stdout == f"{project['version']}\n"

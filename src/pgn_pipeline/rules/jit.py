@@ -10,6 +10,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from pgn_pipeline.errors import FolderError
 from pgn_pipeline.folders import cache_folder
 
 Ints = NDArray[np.integer[Any]]
@@ -44,6 +45,10 @@ def _cached[Function: Callable[..., Any]](function: Function, **options: object)
     try:
         compiler = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, **options)
         return cast(Function, compiler(function))
+    except RuntimeError as error:  # all that numba does before the first call is look for a folder
+        raise FolderError(
+            f"Compiled kernels cannot be kept in {_CACHE.parent}. Name a writable folder in NUMBA_CACHE_DIR."
+        ) from error
     finally:
         numba.config.CACHE_DIR = users_cache
 
