@@ -69,6 +69,7 @@ def humans_figure(summary: Json, table: Table, columns: int) -> Figure:
             plot_estimates(panel, places, [group["lead"] for group in row[key]], 100, label=label, **look)
         names = [_moves(a, b) if panel is by_ply else f"{a}+" for a, b in lasts.items()]
         panel.set_xticks(range(len(names)), [name.replace("-", "−") for name in names], fontsize=7)
+    by_rating.tick_params(axis="x", labelrotation=45)
     cold = "" if is_alone else f", at temperature {temperatures[0]:g}"
     by_rating.set(xlabel="The player's rating", title=f"By rating{cold}")
     by_ply.set(xlabel="Move", title=f"By move{cold}")
