@@ -32,7 +32,7 @@ def arrow_figure(findings: list[Json], columns: int) -> Figure:
             places = [place for place, row in enumerate(rows) if row["varies"] == varies]
             plot_rows(panel, places, [rows[place]["excess_percent"] for place in places], **look)
         label_rows(panel, [row["title"] for row in rows])
-        panel.set(title=title, xlabel="Backward loss over forward, %")
+        panel.set(title=title, xlabel="Backward's excess loss, %")
     return finished(
         figure, "Right of the line, forward is easier. Intervals are 95%, over training seeds and test texts"
     )
