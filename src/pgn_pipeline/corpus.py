@@ -152,8 +152,11 @@ class Corpus:
 
     def read(self, group: Group, columns: list[str] = SCHEMA.names) -> Table:
         with checked_parquet(group.shard, "Make the corpus again.") as file:
-            counts = [file.metadata.row_group(number).num_rows for number in range(file.num_row_groups)]
-            if file.schema_arrow.names != SCHEMA.names or counts[group.number :][:1] != [group.games]:
+            if (
+                file.schema_arrow.names != SCHEMA.names
+                or group.number >= file.num_row_groups
+                or file.metadata.row_group(group.number).num_rows != group.games
+            ):
                 raise InputError(
                     f"{group.shard} is not the file that its manifest lists. Make the corpus again."
                 )

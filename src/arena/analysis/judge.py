@@ -16,6 +16,7 @@ import chess.engine
 import numpy as np
 from scipy.special import expit
 
+from arena.analysis.depths import DEPTH, MOST_DEPTH
 from arena.analysis.positions import Positions
 from arena.engines import (
     HOW_TO_GET_STOCKFISH,
@@ -35,7 +36,6 @@ from pgn_pipeline.rules.moves import NO_MOVE
 from pgn_pipeline.workers import cores, local_executor, stop_if_abandoned
 
 CACHE_VARIABLE = "TRANSCEND_EVALUATIONS"
-DEPTH, MOST_DEPTH = 6, 30  # the first for scoring every move
 _LOGITS_PER_CENTIPAWN, _MOST_CENTIPAWNS = 0.00368208, 1000
 _FEWEST_PER_TASK = 16  # starting an engine takes as long as several searches
 _WANTED = chess.engine.INFO_BASIC | chess.engine.INFO_SCORE | chess.engine.INFO_PV

@@ -9,8 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
+from arena.analysis.depths import DEPTH
 from arena.analysis.estimates import mean_of
-from arena.analysis.judge import DEPTH, Judge
+from arena.analysis.judge import Judge
 from chessformer.objectives.specs import parse_objective
 from chessformer.presets import Settings
 from pgn_pipeline.folders import Json
