@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from chessformer import tables
 from chessformer.attention import causal_attention
 from chessformer.blocks import Span
 from chessformer.decoder import Decoder
@@ -15,7 +16,8 @@ from chessformer.presets import PRESETS
 from chessformer.scan import Writes, scan
 from chessformer.tables import dot_rows, sum_rows
 from chessformer.tokenizers.chars import CharTokenizer
-from chessformer.tokenizers.move_head import PATHS, SideHead
+from chessformer.tokenizers.joint_head import JointHead
+from chessformer.tokenizers.move_head import PATHS, ChainHead
 from oracle import code, random_game, stored
 from pgn_pipeline.rules.sequences import replay
 from toys import TOYS
@@ -81,19 +83,43 @@ def test_paths_cover_every_move_that_a_piece_can_make():
     assert possible == set(PATHS[1:].tolist())
 
 
-def test_the_move_head_is_a_proper_probability_over_text():
+def random_head(kind, width):
     torch.manual_seed(0)
-    head, state = SideHead(4).requires_grad_(False), torch.randn(1, 4)
+    head = kind(width)
     for weights in head.parameters():
-        weights.normal_(std=0.5)
-    by_path = F.linear(state, head.path_vectors()).softmax(1)[0]
-    assert math.exp(-head.nats(state, torch.tensor([0]))) == pytest.approx(float(by_path[0]), rel=1e-4)
-    rest = [
-        piece << 15 | x << 18 | check << 19 for piece in range(1, 7) for x in (0, 1) for check in range(3)
-    ]
+        weights.data.normal_(std=width**-0.5)
+    return head
+
+
+@pytest.mark.parametrize("kind", [ChainHead, JointHead])
+@torch.no_grad()
+def test_a_move_head_is_trained_on_the_chances_that_it_plays_by(kind):
+    head, state = random_head(kind, 4), torch.randn(1, 4)
+    by_path = head.path_logits(state, head.path_vectors()).softmax(1)[0]
+    marks = [x << 18 | check << 19 for x in (0, 1) for check in range(3)]
     for index in (1, 700, len(PATHS) - 1):
-        total = sum(math.exp(-head.nats(state, torch.tensor([PATHS[index] | part]))) for part in rest)
-        assert total == pytest.approx(float(by_path[index]), rel=1e-4)
+        by_piece = head.piece_logits(state, torch.tensor([[index]])).flatten().softmax(0)
+        for piece, chance in enumerate(by_piece * by_path[index], 1):
+            texts = torch.tensor(marks)[:, None] | PATHS[index] | piece << 15
+            total = sum(math.exp(-head.nats(state, text)) for text in texts)
+            assert total == pytest.approx(float(chance), rel=1e-4)
+    ending = by_path[0]
+    if kind is JointHead:  # which writes the game's end with the first piece
+        ending *= head.piece_logits(state, torch.tensor([[0]])).flatten().softmax(0)[0]
+    assert math.exp(-head.nats(state, torch.tensor([0]))) == pytest.approx(float(ending), rel=1e-4)
+
+
+@pytest.mark.parametrize("width", [4, 100])
+def test_the_joint_heads_kernels_match_a_plain_softmax(monkeypatch, width):
+    head, states = random_head(JointHead, width), torch.randn(300, width, requires_grad=True)
+    targets = torch.from_numpy(replay(stored([random_game(seed) for seed in range(9)])).values[:300]).long()
+    targets[::7], targets[::11] = 0, -1
+    found = []
+    for kernels in (True, False):
+        monkeypatch.setattr(tables, "has_kernels", lambda _, kernels=kernels: kernels)
+        nats = head.nats(states, targets)
+        found.append([nats, *torch.autograd.grad(0.3 * nats, [states, *head.parameters()])])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("tokens", TOYS)

@@ -41,6 +41,7 @@ class Architecture(Settings):
     bias: bool = False  # in norms and linear layers, as some of nanoGPT's checkpoints have
     context: PositiveInt | None = None  # learned positions; None is no limit
     vocabulary: PositiveInt | None = None  # of symbols, which are for other languages than chess
+    move_head: Literal["chain", "joint"] = Field(default="chain", exclude_if=lambda head: head == "chain")
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -54,6 +55,8 @@ class Architecture(Settings):
             raise ValueError("symbols need a vocabulary, and other tokens take none")
         if "recurrence" in self.blocks and (self.tokens != "moves" or not self.state):
             raise ValueError("a recurrence needs moves as tokens, and a state")
+        if self.move_head == "joint" and self.tokens != "moves":
+            raise ValueError("the joint move_head needs moves as tokens")
         return self
 
     @property

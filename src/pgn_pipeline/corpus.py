@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from pgn_pipeline.errors import InputError
 from pgn_pipeline.folders import SETTINGS, Json, digest, fingerprint, read_json, replacing, write_json
 from pgn_pipeline.records import SCHEMA, Table, moves_of
+from pgn_pipeline.rules.endings import BLACK_WON, RESULTS, WHITE_WON
 from pgn_pipeline.rules.hashing import hash_rows
 from pgn_pipeline.rules.jit import Ints
 from pgn_pipeline.rules.sequences import Games, replay
@@ -108,6 +109,7 @@ class Corpus:
     cap: int | None = None
     split: Split | None = None
     thinning: int | None = None  # the highest hash of a training game that is kept
+    decisive: bool = False
 
     @classmethod
     def open(cls, folder: Path | str) -> Self:
@@ -128,6 +130,10 @@ class Corpus:
     def only(self, split: Split) -> Self:
         return replace(self, split=split)
 
+    def without_draws(self) -> Self:
+        """The games that one side won."""
+        return replace(self, decisive=True)
+
     def thinned_like(self, smaller: Self) -> Self:
         """With as many training games as that corpus, picked by their hashes. Held-out games all stay."""
         own, other = (
@@ -141,7 +147,8 @@ class Corpus:
     @property
     def fingerprint(self) -> str:
         shards = [shard["sha256"] for shard in self.manifest["shards"]]
-        return f"{digest(shards if self.thinning is None else [*shards, self.thinning]):016x}"
+        view = [self.thinning] * (self.thinning is not None) + ["decisive"] * self.decisive
+        return f"{digest([*shards, *view]):016x}"
 
     def groups(self) -> list[Group]:
         return [
@@ -160,7 +167,10 @@ class Corpus:
                 raise InputError(
                     f"{group.shard} is not the file that its manifest lists. Make the corpus again."
                 )
-            table = file.read_row_group(group.number, sorted({*columns, "moves", "white_elo", "black_elo"}))
+            needed = {*columns, "moves", "white_elo", "black_elo", "result"}
+            table = file.read_row_group(group.number, sorted(needed))
+        if self.decisive:
+            table = table.filter(pc.field("result").isin([RESULTS[WHITE_WON], RESULTS[BLACK_WON]]))
         if self.cap is not None:
             table = table.filter(under_cap(table, self.cap))
         if self.split is not None:

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from chessformer.decoder import Decoder
 from chessformer.scoring.base import Pick, Scorer
@@ -49,7 +48,7 @@ class MoveScorer(Scorer):
         for side, (head, vectors) in enumerate(self.heads):
             if len(rows := np.flatnonzero(turns.plies % 2 == side)):
                 states, asked = hidden[tensor(rows)], tensor(paths[rows])
-                logits = F.linear(states, vectors)
+                logits = head.path_logits(states, vectors)
                 logits[:, PATH_INDEX[SEPARATOR]] = -math.inf
                 pieces = head.piece_logits(states, asked)
                 pieces -= torch.logsumexp(pieces, 2, keepdim=True)

@@ -1,5 +1,7 @@
 """The probability of a move's long algebraic text, part by part."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,6 +16,7 @@ from pgn_pipeline.rules.moves import IDENTITY, KNIGHT, NO_MOVE, NO_PIECE, PAWN, 
 
 SEPARATOR = NO_MOVE
 PIECES, CAPTURE_MARKS, CHECK_MARKS = 6, 2, 3
+ENDS = 128  # of a move: the squares as origins, and then as targets
 _MARKS = CAPTURE_MARKS + CHECK_MARKS
 
 
@@ -36,49 +39,75 @@ PATH_INDEX = np.zeros(IDENTITY + 1, np.int64)
 PATH_INDEX[PATHS] = range(len(PATHS))
 
 
-class SideHead(nn.Module):
-    """One side's next move, by the chain rule: its path, then its piece, its `x`, and its `+` or `#`."""
+class SideHead(nn.Module, ABC):
+    """One side's next move: its path and piece, and then by the chain rule its `x`, and its `+` or `#`."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, path_width: int, piece_squares: int) -> None:
         super().__init__()
         paths = torch.from_numpy(PATHS)
         self.path_index = nn.Buffer(torch.from_numpy(PATH_INDEX), persistent=False)
         ends = torch.stack([moves.origin_of(paths), 64 + moves.target_of(paths)], dim=1)
         self.ends = nn.Buffer(ends, persistent=False)
-        self.is_move = nn.Buffer((paths != SEPARATOR)[:, None], persistent=False)
-        self.paths = nn.Parameter(torch.zeros(len(PATHS), width))
-        self.squares = nn.Parameter(torch.zeros(128, width))  # as origins, and then as targets
-        # The piece is read off the origin, and the marks off the target. The path adds what it implies.
-        self.pieces = nn.Parameter(torch.zeros(64 * PIECES, width))
-        self.marks = nn.Parameter(torch.zeros(64 * _MARKS, width))
+        self.paths = nn.Parameter(torch.zeros(len(PATHS), path_width))
+        self.squares = nn.Parameter(torch.zeros(ENDS, width))
+        self.pieces = nn.Parameter(torch.zeros(piece_squares * PIECES, width))
+        self.marks = nn.Parameter(torch.zeros(64 * _MARKS, width))  # read off the target
+        # What the path itself implies.
         self.piece_table = nn.Parameter(torch.zeros(len(PATHS), PIECES))
         self.mark_table = nn.Parameter(torch.zeros(len(PATHS) * PIECES, _MARKS))
+
+    @abstractmethod
+    def path_vectors(self) -> Tensor:
+        """For `path_logits`. A model that is not learning needs them only once."""
+
+    @abstractmethod
+    def path_logits(self, hidden: Tensor, vectors: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def piece_logits(self, hidden: Tensor, paths: Tensor) -> Tensor:
+        """[rows, choices, PIECES], for paths of [rows, choices]."""
+
+    @abstractmethod
+    def move_nats(self, hidden: Tensor, paths: Tensor, pieces: Tensor) -> Tensor:
+        """Of these paths with these pieces, summed over all paths but PADDING."""
+
+    def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """Summed over all targets but PADDING."""
+        tokens = targets.clamp(min=0)
+        paths, pieces = self.path_index[tokens & IDENTITY], (moves.piece_of(tokens) - PAWN).clamp(min=0)
+        marks = _by_square(hidden.float(), self.marks, moves.target_of(tokens))
+        marks = marks + sum_rows(self.mark_table, (paths * PIECES + pieces)[:, None])
+        capture = _surprise(marks[:, :CAPTURE_MARKS], moves.capture_of(tokens))
+        check = _surprise(marks[:, CAPTURE_MARKS:], moves.check_of(tokens))
+        move = self.move_nats(hidden, paths.where(targets != PADDING, PADDING), pieces)
+        return move + ((capture + check) * (tokens != SEPARATOR)).sum()
+
+
+class ChainHead(SideHead):
+    """First the path. The piece is then read off its origin."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, 64)
+        self.is_move = nn.Buffer(torch.from_numpy(PATHS != SEPARATOR)[:, None], persistent=False)
 
     def path_vectors(self) -> Tensor:
         return torch.addcmul(self.paths, sum_rows(self.squares, self.ends), self.is_move.float())
 
+    def path_logits(self, hidden: Tensor, vectors: Tensor) -> Tensor:
+        return F.linear(hidden, vectors)
+
     def piece_logits(self, hidden: Tensor, paths: Tensor) -> Tensor:
-        """[rows, choices, PIECES], for paths of [rows, choices]."""
         by_origin = F.linear(hidden, self.pieces).view(-1, 64, PIECES)
         origins = self.ends[paths, :1].expand(-1, -1, PIECES)
         return by_origin.gather(1, origins) + F.embedding(paths, self.piece_table)
 
-    def nats(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        """Summed over all targets but PADDING."""
-        tokens, exact = targets.clamp(min=0), hidden.float()
-        paths, pieces = self.path_index[tokens & IDENTITY], (moves.piece_of(tokens) - PAWN).clamp(min=0)
-        piece_logits = _by_square(exact, self.pieces, moves.origin_of(tokens))
-        marks = _by_square(exact, self.marks, moves.target_of(tokens))
-        marks = marks + sum_rows(self.mark_table, (paths * PIECES + pieces)[:, None])
-        rest = (
-            _surprise(piece_logits + sum_rows(self.piece_table, paths[:, None]), pieces)
-            + _surprise(marks[:, :CAPTURE_MARKS], moves.capture_of(tokens))
-            + _surprise(marks[:, CAPTURE_MARKS:], moves.check_of(tokens))
+    def move_nats(self, hidden: Tensor, paths: Tensor, pieces: Tensor) -> Tensor:
+        known = paths.clamp(min=0)
+        logits = _by_square(hidden.float(), self.pieces, self.ends[known, 0])
+        piece = _surprise(logits + sum_rows(self.piece_table, known[:, None]), pieces)
+        return (
+            linear_cross_entropy(hidden, self.path_vectors(), paths) + (piece * self.is_move[known, 0]).sum()
         )
-        path_nats = linear_cross_entropy(
-            hidden, self.path_vectors(), paths.where(targets != PADDING, PADDING)
-        )
-        return path_nats + (rest * (tokens != SEPARATOR)).sum()
 
 
 def _by_square(hidden: Tensor, table: Tensor, squares: Tensor) -> Tensor:

@@ -7,13 +7,13 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from chessformer.blocks import Bag, Span, evens_and_odds, interleaved
 from chessformer.devices import lowered
 from chessformer.presets import Architecture
 from chessformer.tokenizers.base import PADDING, Tokenizer, Tokens, framed
-from chessformer.tokenizers.move_head import CAPTURE_MARKS, CHECK_MARKS, PIECES, SEPARATOR, SideHead
+from chessformer.tokenizers.joint_head import JointHead
+from chessformer.tokenizers.move_head import CAPTURE_MARKS, CHECK_MARKS, PIECES, SEPARATOR, ChainHead
 from pgn_pipeline.rules import moves
 from pgn_pipeline.rules.moves import QUEEN
 from pgn_pipeline.rules.sequences import Games
@@ -86,7 +86,8 @@ class MoveTokenizer(Tokenizer):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.last_move = _PartsEmbedding(architecture.width)
-        self.white, self.black = SideHead(architecture.width), SideHead(architecture.width)
+        head = JointHead if architecture.move_head == "joint" else ChainHead
+        self.white, self.black = head(architecture.width), head(architecture.width)
 
     @staticmethod
     def encode(games: Games) -> Tokens:
@@ -101,9 +102,8 @@ class MoveTokenizer(Tokenizer):
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Of paths."""
-        vectors = self.white.path_vectors(), self.black.path_vectors()
-        sides = map(F.linear, evens_and_odds(hidden), vectors, strict=True)
-        return interleaved(sides, hidden.shape[1])
+        sides = zip((self.white, self.black), evens_and_odds(hidden), strict=True)
+        return interleaved((head.path_logits(x, head.path_vectors()) for head, x in sides), hidden.shape[1])
 
     def rest_logits(self, hidden: Tensor, firsts: Tensor) -> Tensor:
         """Of pieces."""

@@ -31,6 +31,7 @@ class Run(Settings):
 class Growth(Experiment):
     players: Annotated[list[str], Field(min_length=1)]
     games: PositiveInt
+    draws: bool = Field(default=True, exclude_if=bool)  # whether models learn from drawn games too
     runs: Annotated[list[Run], Field(min_length=1)]  # the last is kept, and meets the third parties
     decoding: Decoding = "legal"
     # Of several, each run plays the one that does best in games that are not reported.
@@ -43,6 +44,7 @@ class Growth(Experiment):
         best = max(crowd, key=lambda member: member.rating or 0).player
         others = [bench.player(spec) for spec in self.third_parties]
         corpus = simulate(crowd, bench.out / "corpus", self.games, seed=self.seed, progress=bench.progress)
+        corpus = corpus if self.draws else corpus.without_draws()
         last = len(self.runs)
         return [
             self._run(bench, corpus, number, best, others if number == last else [])
