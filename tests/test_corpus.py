@@ -18,6 +18,12 @@ def test_splits_share_no_game_and_do_not_depend_on_the_cap(corpus):
     assert set() < set(export(corpus.capped(200).only(Split.TEST), "text")) < set(texts[Split.TEST])
 
 
+def test_without_draws_the_games_that_end_in_mate_remain(corpus):
+    mates = [text for text in export(corpus, "text") if "#" in text]
+    assert list(export(corpus.without_draws(), "text")) == mates and 0 < len(mates) < 3000
+    assert corpus.without_draws().fingerprint != corpus.fingerprint
+
+
 def test_a_sample_begins_any_larger_one(corpus):
     small, large = corpus.sample(10), corpus.sample(100)
     assert [game.tolist() for game in small] == [game.tolist() for game in large][:10]

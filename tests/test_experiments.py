@@ -17,7 +17,7 @@ from arena.simulate import Member, simulate
 from arena.tournament import Match
 from chessformer.model import Model
 from oracle import random_game, sans, stored
-from pgn_pipeline.corpus import Split
+from pgn_pipeline.corpus import Corpus, Split
 from pgn_pipeline.errors import SettingError
 from pgn_pipeline.export import export
 from pgn_pipeline.rules.live import Turns
@@ -134,6 +134,7 @@ def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
         experiment="growth",
         players=["random", "expert:habit,noise=0.5"],
         games=300,
+        draws=False,
         runs=runs,
         decoding="free",
         temperature=[1, 50],
@@ -146,6 +147,8 @@ def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
     )
     assert short["lead"]["mean"] is None and short["lead"]["high"] < -500 and not short["third_parties"]
     assert kept["third_parties"][0]["best"]["low"] > 200 and kept["temperature"] == 1
+    decisive = Corpus.open(tmp_path / "corpus").without_draws().only(Split.TRAINING)
+    assert kept["training"]["games"] == decisive.size().games < 250
     assert "temperature=50" not in (tmp_path / "run-2/arena/games.pgn").read_text()
     assert {weights.dtype for weights in load_file(tmp_path / "model.safetensors").values()} == {
         torch.float16

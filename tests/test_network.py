@@ -20,7 +20,7 @@ from chessformer.tokenizers.joint_head import JointHead
 from chessformer.tokenizers.move_head import PATHS, ChainHead
 from oracle import code, random_game, stored
 from pgn_pipeline.rules.sequences import replay
-from toys import TOYS
+from toys import JOINT_TOY, TOYS
 
 ALPHABET = " #+-.0123456789;=BKNOQRabcdefghx"
 
@@ -109,17 +109,19 @@ def test_a_move_head_is_trained_on_the_chances_that_it_plays_by(kind):
     assert math.exp(-head.nats(state, torch.tensor([0]))) == pytest.approx(float(ending), rel=1e-4)
 
 
-@pytest.mark.parametrize("width", [4, 100])
-def test_the_joint_heads_kernels_match_a_plain_softmax(monkeypatch, width):
+@pytest.mark.parametrize(("width", "mixed"), [(4, False), (100, False), (100, True)])
+def test_the_joint_heads_kernels_match_a_plain_softmax(monkeypatch, width, mixed):
     head, states = random_head(JointHead, width), torch.randn(300, width, requires_grad=True)
     targets = torch.from_numpy(replay(stored([random_game(seed) for seed in range(9)])).values[:300]).long()
     targets[::7], targets[::11] = 0, -1
     found = []
     for kernels in (True, False):
         monkeypatch.setattr(tables, "has_kernels", lambda _, kernels=kernels: kernels)
-        nats = head.nats(states, targets)
+        with torch.autocast("cpu", enabled=mixed and kernels):
+            nats = head.nats(states, targets)
         found.append([nats, *torch.autograd.grad(0.3 * nats, [states, *head.parameters()])])
-    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+    within = 0.02 if mixed else 1e-4
+    torch.testing.assert_close(*found, atol=within, rtol=within)
 
 
 @pytest.mark.parametrize("tokens", TOYS)
@@ -191,11 +193,11 @@ def test_our_norm_and_attention_match_torchs():
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("tokens", TOYS)
-def test_the_path_for_other_devices_compiles_whole(tokens):
+@pytest.mark.parametrize("preset", [*TOYS.values(), JOINT_TOY], ids=[*TOYS, "joint"])
+def test_the_path_for_other_devices_compiles_whole(preset):
     """The meta device computes nothing, but fails on any tensor that was left on the CPU."""
     decoder, rows = (
-        Decoder(TOYS[tokens].architecture).to("meta"),
+        Decoder(preset.architecture).to("meta"),
         torch.zeros(2, 65, dtype=int, device="meta"),
     )
     torch.compile(next_token, backend="eager", fullgraph=True)(decoder, rows).backward()

@@ -26,7 +26,7 @@ from chessformer.training import DivergedError, read_metrics, train
 from oracle import move_of
 from pgn_pipeline.corpus import Corpus, Split, shard_entry, shard_path, write_manifest, write_shard
 from pgn_pipeline.errors import FolderError, InputError
-from toys import TOYS, stopping_at
+from toys import JOINT_TOY, TOYS, stopping_at
 
 
 @pytest.mark.parametrize(("tokens", "untrained"), [("moves", math.log(1969 * 36)), ("chars", math.log(32))])
@@ -40,6 +40,16 @@ def test_training_learns_and_reports_the_loss_of_the_saved_weights(
     )
     last = read_metrics(trained[tokens])[-1]
     assert 0.5 < last["train_nats_per_token"] < 0.7 * untrained
+
+
+def test_the_joint_head_learns_and_plays_from_its_checkpoint(corpus, tmp_path):
+    result = train(corpus, tmp_path, JOINT_TOY, steps=40, device="cpu")
+    assert result.val_nats_per_ply < 0.6 * math.log(1969 * 36)
+    chances = Model.load(tmp_path, "cpu").move_probabilities("e4 d5")
+    assert len(chances) == 31 and sum(chances.values()) == pytest.approx(1)
+    assert chances["exd5"] > chances["Ke2"]
+    with pytest.raises(ValueError, match="needs moves"):
+        TOYS["chars"].architecture.changed(move_head="joint")
 
 
 @pytest.mark.parametrize("tokens", TOYS)

@@ -18,6 +18,7 @@ TOYS = {
         hidden=64, heads=2, context=128,
     ),
 }  # fmt: skip
+JOINT_TOY = TOYS["moves"].changed(architecture=TOYS["moves"].architecture.changed(move_head="joint"))
 
 
 def stopping_at(share, action=None):
