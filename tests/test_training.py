@@ -42,9 +42,9 @@ def test_training_learns_and_reports_the_loss_of_the_saved_weights(
     assert 0.5 < last["train_nats_per_token"] < 0.7 * untrained
 
 
-def test_the_joint_head_learns_and_plays_from_its_checkpoint(corpus, tmp_path):
-    result = train(corpus, tmp_path, JOINT_TOY, steps=40, device="cpu")
-    assert result.val_nats_per_ply < 0.6 * math.log(1969 * 36)
+def test_the_joint_head_learns_and_plays_from_its_checkpoint(corpus, models, tmp_path):
+    result = train(corpus, tmp_path, JOINT_TOY, steps=150, device="cpu")
+    assert result.val_nats_per_ply < 1.02 * models["moves"].card["val_nats_per_ply"]
     chances = Model.load(tmp_path, "cpu").move_probabilities("e4 d5")
     assert len(chances) == 31 and sum(chances.values()) == pytest.approx(1)
     assert chances["exd5"] > chances["Ke2"]
