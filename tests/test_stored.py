@@ -36,6 +36,12 @@ def test_a_checkpoint(tokens):
     assert {move: chances[move] for move in expected} == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_checkpoint_with_the_joint_head():
+    expected = json.loads((V1 / "joint.json").read_text())
+    chances = Model.load(V1 / "joint.safetensors").move_probabilities("e4 e5 Nf3")
+    assert {move: chances[move] for move in expected} == pytest.approx(expected, rel=1e-3)
+
+
 def test_a_tournament(tmp_path):
     folder, played = shutil.copytree(V1 / "tournament", tmp_path / "copy"), []
     players = [parse_player("expert:habit"), parse_player("random")]
