@@ -41,6 +41,7 @@ class Architecture(Settings):
     bias: bool = False  # in norms and linear layers, as some of nanoGPT's checkpoints have
     context: PositiveInt | None = None  # learned positions; None is no limit
     vocabulary: PositiveInt | None = None  # of symbols, which are for other languages than chess
+    # The default is not written out, so that a folder whose settings lack the key still resumes.
     move_head: Literal["chain", "joint"] = Field(default="chain", exclude_if=lambda head: head == "chain")
 
     @model_validator(mode="after")

@@ -167,7 +167,7 @@ class Corpus:
                 raise InputError(
                     f"{group.shard} is not the file that its manifest lists. Make the corpus again."
                 )
-            needed = {*columns, "moves", "white_elo", "black_elo", "result"}
+            needed = {*columns, "moves", "white_elo", "black_elo"} | ({"result"} if self.decisive else set())
             table = file.read_row_group(group.number, sorted(needed))
         if self.decisive:
             table = table.filter(pc.field("result").isin([RESULTS[WHITE_WON], RESULTS[BLACK_WON]]))

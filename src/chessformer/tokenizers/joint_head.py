@@ -76,11 +76,8 @@ class _PairCrossEntropy(torch.autograd.Function):
             by_path, by_end = (path_vectors @ states[:, :narrow].T).float(), (end_vectors @ states.T).float()
             for logits in (by_path, *by_end.chunk(2)):
                 logits -= logits.amax(0)
-            real, tokens, rows = (
-                (path != PADDING).float(),
-                torch.arange(len(path)),
-                ends[path].T * PIECES + piece,
-            )
+            real, tokens = (path != PADDING).float(), torch.arange(len(path))
+            rows = ends[path].T * PIECES + piece
             played = by_path[path, tokens] + by_end[rows, tokens].sum(0) + constants[path, piece]
 
             odds, scratch = (by_path.exp_(), by_end.exp_(), fixed_odds, ends), torch.empty_like(real)
@@ -131,12 +128,8 @@ def _add_chances(
         for piece in range(PIECES):
             first, second = ends[path, 0] * PIECES + piece, ends[path, 1] * PIECES + piece
             origin, target, constant = by_end[first], by_end[second], fixed[path, piece]
-            of_origin, of_target, of_path, total = (
-                of_ends[first],
-                of_ends[second],
-                of_paths[path],
-                np.float32(0),
-            )
+            of_origin, of_target, of_path = of_ends[first], of_ends[second], of_paths[path]
+            total = np.float32(0)
             for token in range(len(scales)):
                 chance = constant * origin[token] * target[token] * scratch[token]
                 of_origin[token] += chance
