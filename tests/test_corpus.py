@@ -47,7 +47,8 @@ def test_a_shard_or_manifest_of_something_else_is_named(corpus, tmp_path):
     copy = shutil.copytree(corpus.folder, tmp_path / "copy")
     shard = next(copy.glob("*.parquet"))
     games = pq.read_table(shard)
-    for other in (games[:10], games.select(["moves"])):
+    assert Corpus.open(copy).size() == corpus.size()  # a file that was once sound is not trusted for ever
+    for other in (games[:10], games.select(["moves"]), games[::-1]):
         pq.write_table(other, shard)
         with pytest.raises(InputError, match=f"{shard.name} is not the file"):
             Corpus.open(copy).size()

@@ -1,5 +1,6 @@
 """The corpus: a folder of Parquet shards with a manifest, and views of it by cap and split."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -39,6 +40,7 @@ class Group(NamedTuple):
     """A Parquet row group: the unit of reading."""
 
     shard: Path
+    sha256: str  # of the shard
     number: int
     games: int  # before any cap or split
 
@@ -93,6 +95,12 @@ def checked_parquet(path: Path, cure: str) -> Iterator[pq.ParquetFile]:
 def shard_entry(path: Path) -> Json:
     """What the manifest says of a shard."""
     return {"file": path.name, "games": pq.read_metadata(path).num_rows, "sha256": fingerprint(path)}
+
+
+@functools.cache
+def _shard_fingerprint(path: Path, changed_at: int) -> str:
+    """Once for each state of the file, and not for each of its groups or each pass over them."""
+    return fingerprint(path)
 
 
 def write_manifest(folder: Path, shards: list[Json], **facts: object) -> None:
@@ -152,20 +160,17 @@ class Corpus:
 
     def groups(self) -> list[Group]:
         return [
-            Group(self.folder / shard["file"], number, min(_GAMES_PER_GROUP, shard["games"] - first))
+            Group(self.folder / shard["file"], shard["sha256"], number, min(_GAMES_PER_GROUP, shard["games"] - first))
             for shard in self.manifest["shards"]
             for number, first in enumerate(range(0, shard["games"], _GAMES_PER_GROUP))
         ]
 
     def read(self, group: Group, columns: list[str] = SCHEMA.names) -> Table:
         with checked_parquet(group.shard, "Make the corpus again.") as file:
-            if (
-                file.schema_arrow.names != SCHEMA.names
-                or group.number >= file.num_row_groups
-                or file.metadata.row_group(group.number).num_rows != group.games
-            ):
+            if _shard_fingerprint(group.shard, group.shard.stat().st_ctime_ns) != group.sha256:
                 raise InputError(
-                    f"{group.shard} is not the file that its manifest lists. Make the corpus again."
+                    f"{group.shard} is not the file that its manifest lists: it was damaged, edited or replaced. "
+                    "Restore it, or make the corpus again."
                 )
             needed = {*columns, "moves", "white_elo", "black_elo"} | ({"result"} if self.decisive else set())
             table = file.read_row_group(group.number, sorted(needed))
