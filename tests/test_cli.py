@@ -35,7 +35,10 @@ def test_filter_and_export(tmp_path):
 def test_from_simulation_to_ratings(tmp_path):
     games, model, matches = (tmp_path / name for name in ("games", "model", "matches"))
     assert answer("simulate", "--out", games, "--games", 600)["kept"] == 600
-    trained = answer("train", games, "--out", model, "--preset", "tiny", "--max-elo", 100, "--steps", 5)
+    trained = answer(
+        "train", games, "--out", model, "--preset", "tiny", "--max-elo", 100, "--steps", 5, "--mirrors"
+    )
+    assert json.loads((model / "_settings.json").read_text())["preset"]["optimisation"]["mirrors"]
     assert trained["steps"] == 5 and trained["parameters"] > 10**6 and trained["val_nats_per_ply"] > 0
 
     played = answer(

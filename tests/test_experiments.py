@@ -128,13 +128,13 @@ def test_the_diversity_recipe_at_toy_size(tmp_path):
 
 def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
     runs = [
-        {"series": "ours", "training": {"steps": steps, "architecture": TOY_NETWORK}} for steps in (1, 30)
+        {"series": "ours", "training": {"steps": steps, "architecture": TOY_NETWORK}, "draws": draws}
+        for steps, draws in ((1, True), (30, False))
     ]
     plan = Growth(
         experiment="growth",
         players=["random", "expert:habit,noise=0.5"],
         games=300,
-        draws=False,
         runs=runs,
         decoding="free",
         temperature=[1, 50],
@@ -148,7 +148,7 @@ def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
     assert short["lead"]["mean"] is None and short["lead"]["high"] < -500 and not short["third_parties"]
     assert kept["third_parties"][0]["best"]["low"] > 200 and kept["temperature"] == 1
     decisive = Corpus.open(tmp_path / "corpus").without_draws().only(Split.TRAINING)
-    assert kept["training"]["games"] == decisive.size().games < 250
+    assert kept["training"]["games"] == decisive.size().games < 250 < short["training"]["games"]
     assert "temperature=50" not in (tmp_path / "run-2/arena/games.pgn").read_text()
     assert {weights.dtype for weights in load_file(tmp_path / "model.safetensors").values()} == {
         torch.float16

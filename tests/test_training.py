@@ -26,7 +26,7 @@ from chessformer.training import DivergedError, read_metrics, train
 from oracle import move_of
 from pgn_pipeline.corpus import Corpus, Split, shard_entry, shard_path, write_manifest, write_shard
 from pgn_pipeline.errors import FolderError, InputError
-from toys import JOINT_TOY, TOYS, stopping_at
+from toys import JOINT_TOY, TOYS, stopping_at, with_mirrors
 
 
 @pytest.mark.parametrize(("tokens", "untrained"), [("moves", math.log(1969 * 36)), ("chars", math.log(32))])
@@ -197,10 +197,13 @@ def test_the_papers_step_is_torchs_adamw_with_clipping(corpus, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("tokens", "spec"),
-    [("moves", "next-token"), *(("chars", k) for k in OBJECTIVES if k != "distil")],
+    ("preset", "spec"),
+    [
+        *((preset, "next-token") for preset in (TOYS["moves"], with_mirrors(JOINT_TOY))),
+        *((TOYS["chars"], k) for k in OBJECTIVES if k != "distil"),
+    ],
 )
-def test_a_step_waits_for_no_result_so_that_a_gpu_can_record_it(tokens, spec):
-    learner = Learner(TOYS[tokens], Team(torch.device("meta")), objective=parse_objective(spec))
+def test_a_step_waits_for_no_result_so_that_a_gpu_can_record_it(preset, spec):
+    learner = Learner(preset, Team(torch.device("meta")), objective=parse_objective(spec))
     nats = learner._learn(*learner._on_device(np.ones((2, 65), np.int32), 0), torch.ones((), device="meta"))
     assert nats.is_meta  # whose tensors hold no values, and raise if one is asked for

@@ -21,6 +21,10 @@ TOYS = {
 JOINT_TOY = TOYS["moves"].changed(architecture=TOYS["moves"].architecture.changed(move_head="joint"))
 
 
+def with_mirrors(preset):
+    return preset.changed(optimisation=preset.optimisation.changed(mirrors=True))
+
+
 def stopping_at(share, action=None):
     """A progress callback that interrupts, or calls `action`, once that share of the work is done."""
     fired = []

@@ -8,6 +8,7 @@ from torch.optim.adamw import adamw  # the class around it imports the compiler,
 
 from chessformer.decoder import Decoder
 from chessformer.devices import matmul_dtype
+from chessformer.mirrors import Mirrors
 from chessformer.presets import Optimisation
 
 _MOMENTUM, _EPSILON = 0.95, 1e-8
@@ -18,6 +19,7 @@ _POLAR_ROUNDS = ((8.2872, -23.5959, 17.3004), (4.1071, -2.9478, 0.5448), (3.9487
 class Optimiser:
     def __init__(self, decoder: Decoder, settings: Optimisation) -> None:
         self.settings, self.parameters = settings, dict(decoder.named_parameters())
+        self.mirrors = Mirrors(decoder) if settings.mirrors else None
         self.state: dict[str, Tensor] = {}  # by "kind/parameter"
         self.for_muon: list[str] = []
         self.for_adam: dict[tuple[float, float], list[str]] = defaultdict(list)  # by rate and weight decay
@@ -49,9 +51,11 @@ class Optimiser:
     @torch.no_grad()
     def step(self, rate_share: Tensor) -> None:
         """Apply the gradients, and clear them. The share is a tensor, so that a recorded step can vary it."""
+        gradients = {name: each.grad for name, each in self.parameters.items() if each.grad is not None}
+        if self.mirrors:
+            self.mirrors.average(gradients)
         if self.settings.clip:
             nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
-        gradients = {name: each.grad for name, each in self.parameters.items() if each.grad is not None}
         for (rate, decay), names in self.for_adam.items():
             means, squares, steps = (
                 [self.state[f"{kind}/{name}"] for name in names] for kind in ("mean", "square", "steps")

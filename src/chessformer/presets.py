@@ -1,5 +1,6 @@
 """The sizes and training recipes that come with the package."""
 
+import operator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -98,6 +99,7 @@ class Optimisation(Settings):
     betas: tuple[Share, Share]
     weight_decay: NonNegativeFloat = 0
     clip: NonNegativeFloat | None = None
+    mirrors: bool = Field(default=False, exclude_if=operator.not_)  # whether they tie the weights
     held_out_games: PositiveInt = 256  # of each split; the same in all presets, so that losses compare
 
 
@@ -105,6 +107,16 @@ class Preset(Settings):
     name: str
     architecture: Architecture
     optimisation: Optimisation
+
+    @model_validator(mode="after")
+    def _has_twins(self) -> Self:
+        network = self.architecture
+        is_uneven = network.state % 4 or network.hidden % 2 or network.width % (2 * network.heads)
+        if self.optimisation.mirrors and (network.tokens != "moves" or is_uneven):
+            raise SettingError(
+                "Mirrors need a preset with moves as tokens, even widths, and a state that divides by 4."
+            )
+        return self
 
 
 def transformer(layers: int, width: int, heads: int) -> Architecture:

@@ -160,7 +160,12 @@ class Corpus:
 
     def groups(self) -> list[Group]:
         return [
-            Group(self.folder / shard["file"], shard["sha256"], number, min(_GAMES_PER_GROUP, shard["games"] - first))
+            Group(
+                self.folder / shard["file"],
+                shard["sha256"],
+                number,
+                min(_GAMES_PER_GROUP, shard["games"] - first),
+            )
             for shard in self.manifest["shards"]
             for number, first in enumerate(range(0, shard["games"], _GAMES_PER_GROUP))
         ]
@@ -169,7 +174,7 @@ class Corpus:
         with checked_parquet(group.shard, "Make the corpus again.") as file:
             if _shard_fingerprint(group.shard, group.shard.stat().st_ctime_ns) != group.sha256:
                 raise InputError(
-                    f"{group.shard} is not the file that its manifest lists: it was damaged, edited or replaced. "
+                    f"{group.shard} is not the file that its manifest lists: it was damaged or replaced. "
                     "Restore it, or make the corpus again."
                 )
             needed = {*columns, "moves", "white_elo", "black_elo"} | ({"result"} if self.decisive else set())

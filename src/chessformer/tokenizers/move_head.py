@@ -17,7 +17,7 @@ from pgn_pipeline.rules.moves import IDENTITY, KNIGHT, NO_MOVE, NO_PIECE, PAWN, 
 SEPARATOR = NO_MOVE
 PIECES, CAPTURE_MARKS, CHECK_MARKS = 6, 2, 3
 ENDS = 128  # of a move: the squares as origins, and then as targets
-_MARKS = CAPTURE_MARKS + CHECK_MARKS
+MARKS = CAPTURE_MARKS + CHECK_MARKS
 
 
 def _every_path() -> list[int]:
@@ -51,10 +51,10 @@ class SideHead(nn.Module, ABC):
         self.paths = nn.Parameter(torch.zeros(len(PATHS), path_width))
         self.squares = nn.Parameter(torch.zeros(ENDS, width))
         self.pieces = nn.Parameter(torch.zeros(piece_squares * PIECES, width))
-        self.marks = nn.Parameter(torch.zeros(64 * _MARKS, width))  # read off the target
+        self.marks = nn.Parameter(torch.zeros(64 * MARKS, width))  # read off the target
         # What the path itself implies.
         self.piece_table = nn.Parameter(torch.zeros(len(PATHS), PIECES))
-        self.mark_table = nn.Parameter(torch.zeros(len(PATHS) * PIECES, _MARKS))
+        self.mark_table = nn.Parameter(torch.zeros(len(PATHS) * PIECES, MARKS))
 
     @abstractmethod
     def path_vectors(self) -> Tensor:

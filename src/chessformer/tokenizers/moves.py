@@ -40,6 +40,18 @@ _FEATURES = {  # the parts that are crossed: the deviation that their rows start
 }
 
 
+def parts_rows_after(flips: dict[str, int]) -> Tensor:
+    """For each row of an embedding of parts, the one that is used once these bits are flipped."""
+    features: list[Tensor] = []
+    for parts in _FEATURES:
+        rows = torch.zeros(1, dtype=torch.int64)
+        for part in parts:
+            values = torch.arange(_PARTS[part][1]) ^ flips.get(part, 0)
+            rows = (len(rows) * values[:, None] + rows).flatten()
+        features.append(rows + sum(map(len, features)))
+    return torch.cat(features)
+
+
 class _PartsEmbedding(Bag):
     """The sum of one learned row for each of `_FEATURES`."""
 

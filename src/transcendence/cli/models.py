@@ -53,6 +53,10 @@ def train(
     objective: Annotated[
         str, Option(help="next-token, backward, teacherless, diffusion, seeded, or distil,teacher=MODEL.")
     ] = "next-token",
+    mirrors: Annotated[
+        bool,
+        Option("--mirrors", help="Learn from each game as from its mirror images too. For move presets."),
+    ] = False,
     seed: Seed = 0,
     device: Device = None,
     as_json: AsJson = False,
@@ -60,8 +64,8 @@ def train(
     """Train a model on the text of a corpus's games."""
     with showing_progress() as progress:
         games, recipe = Corpus.open(corpus).capped(max_elo), preset_named(preset)
-        if batch_tokens:
-            recipe = recipe.changed(optimisation=recipe.optimisation.changed(batch_tokens=batch_tokens))
+        changes = {"batch_tokens": batch_tokens or recipe.optimisation.batch_tokens, "mirrors": mirrors}
+        recipe = recipe.changed(optimisation=recipe.optimisation.changed(**changes))
         result = training.train(
             games,
             out,

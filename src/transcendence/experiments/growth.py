@@ -26,12 +26,12 @@ from transcendence.wording import duration
 class Run(Settings):
     series: str
     training: TrainingPlan
+    draws: bool = Field(default=True, exclude_if=bool)  # whether it learns from drawn games too
 
 
 class Growth(Experiment):
     players: Annotated[list[str], Field(min_length=1)]
     games: PositiveInt
-    draws: bool = Field(default=True, exclude_if=bool)  # whether models learn from drawn games too
     runs: Annotated[list[Run], Field(min_length=1)]  # the last is kept, and meets the third parties
     decoding: Decoding = "legal"
     # Of several, each run plays the one that does best in games that are not reported.
@@ -44,7 +44,6 @@ class Growth(Experiment):
         best = max(crowd, key=lambda member: member.rating or 0).player
         others = [bench.player(spec) for spec in self.third_parties]
         corpus = simulate(crowd, bench.out / "corpus", self.games, seed=self.seed, progress=bench.progress)
-        corpus = corpus if self.draws else corpus.without_draws()
         last = len(self.runs)
         return [
             self._run(bench, corpus, number, best, others if number == last else [])
@@ -54,7 +53,8 @@ class Growth(Experiment):
     def _run(self, bench: Bench, corpus: Corpus, number: int, best: Player, others: list[Player]) -> Json:
         plan, folder = self.runs[number - 1], bench.out / f"run-{number}"
         progress = prefixed(bench.progress, f"run {number}")
-        training = bench.train(corpus, folder / "model", plan.training, self.seed)
+        games = corpus if plan.draws else corpus.without_draws()
+        training = bench.train(games, folder / "model", plan.training, self.seed)
         model = Model.load(folder / "model", bench.device)
         if number == len(self.runs):  # what is played is the file that would be shared
             save_checkpoint(bench.out / MODEL_FILE, model.decoder.half(), model.card)
