@@ -126,10 +126,21 @@ def test_the_diversity_recipe_at_toy_size(tmp_path):
         load_experiment(recipe, {"crowds": [crowds[0] | {"sharde": 1}]})
 
 
+@pytest.mark.parametrize("expert", ["habit", "material"])
+def test_the_published_weights_are_those_of_their_recipes_last_run(expert):
+    folder = RESULTS / "text-only" / expert
+    plan, summary = load_experiment(folder / "recipe.toml"), json.loads((folder / "summary.json").read_text())
+    card = Model.load(folder / "model.safetensors", "cpu").card
+    assert plan.model_dump(mode="json") == summary["recipe"]
+    assert card["preset"] == plan.runs[-1].training.resolved().model_dump(mode="json")
+    assert card["val_nats_per_ply"] == summary["findings"][-1]["training"]["val_nats_per_ply"]
+    assert (folder / "model.safetensors").stat().st_size < 10**7
+
+
 def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
     runs = [
-        {"series": "ours", "training": {"steps": steps, "architecture": TOY_NETWORK}, "draws": draws}
-        for steps, draws in ((1, True), (30, False))
+        {"series": "ours", "training": {"steps": steps, "architecture": TOY_NETWORK}, **own}
+        for steps, own in ((1, {"temperature": 2}), (30, {"draws": False}))
     ]
     plan = Growth(
         experiment="growth",
@@ -147,6 +158,7 @@ def test_growth_plays_the_half_precision_file_that_it_keeps(tmp_path):
     )
     assert short["lead"]["mean"] is None and short["lead"]["high"] < -500 and not short["third_parties"]
     assert kept["third_parties"][0]["best"]["low"] > 200 and kept["temperature"] == 1
+    assert short["temperature"] == 2
     decisive = Corpus.open(tmp_path / "corpus").without_draws().only(Split.TRAINING)
     assert kept["training"]["games"] == decisive.size().games < 250 < short["training"]["games"]
     assert "temperature=50" not in (tmp_path / "run-2/arena/games.pgn").read_text()

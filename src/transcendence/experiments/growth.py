@@ -27,6 +27,7 @@ class Run(Settings):
     series: str
     training: TrainingPlan
     draws: bool = Field(default=True, exclude_if=bool)  # whether it learns from drawn games too
+    temperature: NonNegativeFloat | None = Field(default=None, exclude_if=lambda own: own is None)
 
 
 class Growth(Experiment):
@@ -34,7 +35,7 @@ class Growth(Experiment):
     games: PositiveInt
     runs: Annotated[list[Run], Field(min_length=1)]  # the last is kept, and meets the third parties
     decoding: Decoding = "legal"
-    # Of several, each run plays the one that does best in games that are not reported.
+    # Of several, a run with none of its own plays the one that does best in games that are not reported.
     temperature: NonNegativeFloat | Annotated[list[NonNegativeFloat], Field(min_length=1)] = 0.001
     third_parties: list[str] = Field(default=[])
     match_games: Annotated[int, Field(ge=FEWEST_MATCH_GAMES)] = 2000
@@ -59,7 +60,8 @@ class Growth(Experiment):
         if number == len(self.runs):  # what is played is the file that would be shared
             save_checkpoint(bench.out / MODEL_FILE, model.decoder.half(), model.card)
             model = Model.load(bench.out / MODEL_FILE, bench.device)
-        rules = [model.sampling(t, self.decoding) for t in np.unique(self.temperature).tolist()]
+        temperatures = np.unique(self.temperature if plan.temperature is None else plan.temperature)
+        rules = [model.sampling(t, self.decoding) for t in temperatures.tolist()]
         players = [ModelPlayer(model, rule, f"run-{number}") for rule in rules]
         with open_tournament(folder / "arena", {}, self.seed, progress) as tournament:
             player = strongest(tournament, players, [best], self.match_games // 2)
