@@ -5,6 +5,7 @@ its job in the image. Twins start equal and get the same gradient, so the networ
 """
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -48,7 +49,7 @@ class Mirrors:
         self._share(gradients, 0.5)
 
     @torch.no_grad()
-    def _share(self, tensors: dict[str, Tensor], scale: float) -> None:
+    def _share(self, tensors: Mapping[str, Tensor], scale: float) -> None:
         for twins in self.twins:
             images = {name: _reordered(tensors[twin.name], twin.orders) for name, twin in twins.items()}
             for name, image in images.items():
