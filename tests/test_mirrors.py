@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import torch
 
+from chessformer.decoder import Decoder
+from chessformer.mirrors import Mirrors
 from chessformer.model import Model
 from chessformer.scoring.prefixes import Prefixes
 from chessformer.training import train
@@ -14,6 +16,7 @@ from pgn_pipeline.rules.moves import IDENTITY
 from pgn_pipeline.rules.sequences import replay
 from toys import JOINT_TOY, TOYS, with_mirrors
 
+FILES, SIDES = (chess.flip_horizontal, 0), (chess.flip_vertical, 1)  # each with its image's first ply
 ATTENTIVE = TOYS["moves"].changed(
     architecture=TOYS["moves"].architecture.changed(
         blocks=("recurrence", "attention", "mlp"), heads=2, style="gpt2", bias=True
@@ -41,21 +44,25 @@ def surprise(decoder, tokens, first_ply):
     return float(head.nats(hidden, torch.tensor(tokens[-1:])))
 
 
-def widest_gap(model):
+def widest_gap(model, mirrors=(FILES, SIDES)):
     gaps = []
     for tokens in replay(stored([random_game(seed, 9 + 13 * seed) for seed in range(12)])):
         tokens = tokens.astype(np.int64)
-        own = surprise(model.decoder, tokens, 1)
-        gaps.append(own - surprise(model.decoder, image(tokens, chess.flip_horizontal), 1))
-        gaps.append(own - surprise(model.decoder, image(tokens, chess.flip_vertical), 0))
+        own = surprise(model.decoder, tokens, 0)
+        gaps += [own - surprise(model.decoder, image(tokens, flip), first) for flip, first in mirrors]
     return np.abs(gaps).max()
 
 
-@pytest.mark.parametrize("preset", [JOINT_TOY, ATTENTIVE], ids=["joint", "chain, with attention"])
-def test_a_move_and_its_images_are_equally_likely(corpus, tmp_path, preset, monkeypatch):
+@pytest.mark.parametrize(
+    ("preset", "mirrors"),
+    # Attention would read the unwritten place before an image that begins at ply 1.
+    [(JOINT_TOY, [FILES, SIDES]), (TOYS["moves"], [FILES, SIDES]), (ATTENTIVE, [FILES])],
+    ids=["joint", "chain", "attention"],
+)
+def test_a_move_and_its_images_are_equally_likely(corpus, tmp_path, preset, mirrors, monkeypatch):
     monkeypatch.setattr("chessformer.optimiser.matmul_dtype", lambda _: torch.float32)
     train(corpus, tmp_path, with_mirrors(preset), steps=15, device="cpu")
-    assert widest_gap(Model.load(tmp_path, "cpu")) < 0.01
+    assert widest_gap(Model.load(tmp_path, "cpu"), mirrors) < 0.001
 
 
 def test_without_mirrors_they_are_not(trained):
@@ -65,6 +72,13 @@ def test_without_mirrors_they_are_not(trained):
 def test_mirrors_teach_more_in_as_many_steps(corpus, models, tmp_path):
     result = train(corpus, tmp_path, with_mirrors(TOYS["moves"]), steps=150, device="cpu")
     assert result.val_nats_per_ply < models["moves"].card["val_nats_per_ply"] - 0.1
+
+
+def test_tying_keeps_the_spread_of_the_starting_weights():
+    plain, tied = (Decoder(JOINT_TOY.architecture) for _ in range(2))
+    Mirrors(tied)
+    for before, after in zip(plain.state_dict().values(), tied.state_dict().values(), strict=True):
+        assert float(after.std()) == pytest.approx(float(before.std()), rel=0.1)
 
 
 def test_a_network_with_no_twins_is_refused():

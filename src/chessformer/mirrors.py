@@ -41,7 +41,8 @@ class Mirrors:
         # The first state stays free: the kings and queens do not start as their own images.
         tied = {name: each for name, each in decoder.named_parameters() if not name.endswith("initial")}
         self.twins = [
-            {name: _twins(name, each, mirror) for name, each in tied.items()} for mirror in _MIRRORS
+            {name: twins for name, each in tied.items() if (twins := _twins(name, each, mirror)).orders}
+            for mirror in _MIRRORS
         ]
         self._share(tied, math.sqrt(0.5))  # which keeps the random weights' spread
 
@@ -59,7 +60,7 @@ class Mirrors:
 def _reordered(tensor: Tensor, orders: dict[int, Tensor]) -> Tensor:
     for dimension, order in orders.items():
         tensor = tensor.index_select(dimension, order)
-    return tensor if orders else tensor.clone()
+    return tensor
 
 
 def _twins(name: str, weights: Tensor, mirror: _Mirror) -> _Twins:
