@@ -57,6 +57,15 @@ def test_a_shard_or_manifest_of_something_else_is_named(corpus, tmp_path):
         Corpus.open(copy)
 
 
+@pytest.mark.parametrize("games", [10, 20_000])
+def test_a_manifest_that_miscounts_a_sound_shard_is_named(corpus, tmp_path, games):
+    copy = shutil.copytree(corpus.folder, tmp_path / "copy")
+    shards = [shard | {"games": games} for shard in corpus.manifest["shards"]]
+    (copy / MANIFEST).write_text(json.dumps(corpus.manifest | {"shards": shards}))
+    with pytest.raises(InputError, match="is not the file that its manifest lists"):
+        Corpus.open(copy).size()
+
+
 def test_a_folder_in_use_is_refused(tmp_path):
     with (
         claim(tmp_path, "corpus", {}),

@@ -172,9 +172,14 @@ class Corpus:
 
     def read(self, group: Group, columns: list[str] = SCHEMA.names) -> Table:
         with checked_parquet(group.shard, "Make the corpus again.") as file:
-            if _shard_fingerprint(group.shard, group.shard.stat().st_ctime_ns) != group.sha256:
+            if (
+                _shard_fingerprint(group.shard, group.shard.stat().st_ctime_ns) != group.sha256
+                or file.schema_arrow.names != SCHEMA.names
+                or group.number >= file.num_row_groups
+                or file.metadata.row_group(group.number).num_rows != group.games
+            ):
                 raise InputError(
-                    f"{group.shard} is not the file that its manifest lists: it was damaged or replaced. "
+                    f"{group.shard} is not the file that its manifest lists: one of the two was changed. "
                     "Restore it, or make the corpus again."
                 )
             needed = {*columns, "moves", "white_elo", "black_elo"} | ({"result"} if self.decisive else set())

@@ -64,7 +64,8 @@ def train(
     """Train a model on the text of a corpus's games."""
     with showing_progress() as progress:
         games, recipe = Corpus.open(corpus).capped(max_elo), preset_named(preset)
-        changes = {"batch_tokens": batch_tokens or recipe.optimisation.batch_tokens, "mirrors": mirrors}
+        asked = {"batch_tokens": batch_tokens, "mirrors": mirrors}
+        changes = {key: value for key, value in asked.items() if value}
         recipe = recipe.changed(optimisation=recipe.optimisation.changed(**changes))
         result = training.train(
             games,
