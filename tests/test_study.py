@@ -70,7 +70,8 @@ def whole_study(tmp_path_factory):
         "crowd.players": ["expert:habit,noise=0.8"],
         "crowd.cap_ranks": [1],
         "crowd.games": 12_000,
-        "training.steps": 700,
+        "training.steps": 350,
+        "training.optimisation.mirrors": True,
         "training.architecture": {"state": 384, "width": 128},
         "report.analyses": ["favor", "board", "humans", "diversity", "states", "theory"],
         "report.depth": 2,
@@ -109,7 +110,8 @@ def test_a_model_that_hears_the_crowds_majority_transcends(whole_study):
     assert model.at(1).lead.high < 0 < model.at(0.001).lead.low
 
 
-def test_the_paper_recipe_is_the_papers(stockfish):
+def test_the_paper_recipe_is_the_papers(stockfish, monkeypatch):
+    monkeypatch.setattr("transcendence.cost._seconds_per_token", lambda *_: 0)  # toy studies time theirs
     recipe = load_recipe("paper")
     cost = study_cost(recipe)
     assert (cost.parameters, cost.tokens, cost.games) == (50_888_704, 100_000 * 125 * 1023, 3 * 8 * 300)
